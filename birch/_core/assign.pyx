@@ -1,0 +1,52 @@
+"""Phase 4's step: give each row its true nearest centre."""
+
+from cython.parallel cimport prange, threadid
+from libc.stdint cimport int32_t
+
+from birch._core.grouping cimport gaps_to_own_centres
+from birch._core.nearest cimport Candidates, find_nearest, key_floats
+from birch._core.rows cimport rows_from
+from birch._core.runtime cimport NO_MEMORY, OK, allocate, available_threads, release, threads_for
+
+
+cdef enum:
+    TASK_ROWS = 2048
+
+
+cdef void assign_task(
+    Rows rows, Py_ssize_t n_rows, Points centres, Py_ssize_t* labels, double* squared_gaps,
+    float* keys,
+) noexcept nogil:
+    cdef Candidates candidates = Candidates(centres.first, centres.stride, centres.count, NULL, False)
+    cdef int32_t order[TASK_ROWS]
+    cdef int32_t choices[TASK_ROWS]
+    cdef int32_t row
+    for row in range(TASK_ROWS):
+        order[row] = row
+    find_nearest(&candidates, &rows, order, n_rows, choices, keys)
+    for row in range(n_rows):
+        labels[row] = choices[row]
+    if squared_gaps != NULL:
+        gaps_to_own_centres(&rows, n_rows, centres, labels, squared_gaps)
+
+
+cdef Status assign_rows(
+    const Rows* rows, Py_ssize_t n_rows, Points centres, Py_ssize_t* labels, double* squared_gaps,
+    int n_threads,
+) noexcept nogil:
+    """`squared_gaps`, unless NULL, receives each row's squared distance to its centre."""
+    cdef Py_ssize_t d = rows.n_features, n_keys = key_floats(centres.count, d), task, start
+    n_threads = threads_for(n_rows * (centres.count * (d + 4.0) / 8 + d), available_threads(n_threads))
+    # Short tasks keep wide rows in cache for their gaps; long ones spread the cost of the keys.
+    cdef Py_ssize_t task_rows = min(max(min(n_rows // n_threads, 32768 // d), 256), TASK_ROWS)
+    cdef float* keys = <float*>allocate(n_keys, n_threads * sizeof(float))
+    if keys == NULL:
+        return NO_MEMORY
+    for task in prange((n_rows + task_rows - 1) // task_rows, num_threads=n_threads, schedule="dynamic"):
+        start = task * task_rows
+        assign_task(
+            rows_from(rows, start), min(task_rows, n_rows - start), centres, labels + start,
+            squared_gaps + start if squared_gaps != NULL else NULL, keys + threadid() * n_keys,
+        )
+    release(keys)
+    return OK

@@ -1,0 +1,23 @@
+/* What the machine offers: vector instructions and threads. */
+#ifndef BIRCH_CPU_H
+#define BIRCH_CPU_H
+
+#ifdef __x86_64__
+/* These also check that the operating system saves the wide registers. */
+#define cpu_has_avx2() (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+#define cpu_has_avx512()                                                      \
+    (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") \
+     && __builtin_cpu_supports("avx512vl"))
+#else
+#define cpu_has_avx2() 0
+#define cpu_has_avx512() 0
+#endif
+
+#ifdef _OPENMP
+#include <omp.h>
+#else
+#define omp_get_max_threads() 1
+#define omp_get_num_procs() 1
+#endif
+
+#endif

@@ -1,0 +1,85 @@
+"""Lloyd's k-means on weighted features. The cost is Σ S + n·|μ − c|²."""
+
+from libc.string cimport memset
+
+from birch._core.assign cimport assign_rows
+from birch._core.features cimport MEAN, SSE, WEIGHT, copy_features, squared_gap
+from birch._core.geometry cimport index_of_most
+from birch._core.grouping cimport add_features_to_groups, gaps_to_own_centres
+from birch._core.rows cimport Rows, rows_of_doubles
+from birch._core.runtime cimport INTERRUPTED, NO_MEMORY, OK, allocate, interrupted, release
+
+
+cdef void regroup(Partition* partition) noexcept nogil:
+    """Recompute the clusters from the labels."""
+    memset(partition.clusters, 0, partition.k * partition.shape.width * sizeof(double))
+    add_features_to_groups(partition.clusters, &partition.shape, partition.features, partition.labels)
+
+
+cdef double partition_cost(const Partition* partition) noexcept nogil:
+    cdef double cost = 0
+    cdef Py_ssize_t cluster
+    for cluster in range(partition.k):
+        cost += partition.clusters[cluster * partition.shape.width + SSE]
+    return cost
+
+
+cdef void fill_empty_clusters(
+    Partition* partition, const Rows* means, Points centres, double* costs
+) noexcept nogil:
+    """Give each empty cluster the feature that costs most where it is, and is not alone there.
+
+    `costs` is scratch for one number per feature and one per cluster.
+    """
+    cdef Py_ssize_t n = partition.features.count, i, cluster
+    cdef Py_ssize_t* labels = partition.labels
+    cdef double* sizes = costs + n
+    cdef bint has_costs = False
+    memset(sizes, 0, partition.k * sizeof(double))
+    for i in range(n):
+        sizes[labels[i]] += 1
+    for cluster in range(partition.k):
+        if sizes[cluster] == 0 and not has_costs:
+            gaps_to_own_centres(means, n, centres, labels, costs)
+            for i in range(n):
+                costs[i] *= partition.features.first[i * partition.features.stride + WEIGHT]
+            has_costs = True
+        while sizes[cluster] == 0:
+            i = index_of_most(costs, n)
+            costs[i] = -1
+            if sizes[labels[i]] > 1:
+                sizes[labels[i]] -= 1
+                labels[i], sizes[cluster] = cluster, 1
+
+
+cdef Status run_lloyd(Partition* partition) noexcept nogil:
+    """Start from the clusters' means. End with no cluster empty, and each the sum of its features."""
+    cdef Py_ssize_t n = partition.features.count, k = partition.k, cluster
+    cdef Py_ssize_t d = partition.shape.n_features, width = partition.shape.width
+    cdef Rows means = rows_of_doubles(partition.features.first + MEAN, partition.features.stride, d)
+    cdef double* previous = <double*>allocate(k * (width + 1) + n, sizeof(double))
+    cdef double shift
+    if previous == NULL:
+        return NO_MEMORY
+    cdef Points centres = Points(previous + MEAN, width, k)
+    cdef Status status = OK
+    partition.n_iter = 0
+    while partition.n_iter < partition.max_iter and status == OK:
+        copy_features(previous, partition.clusters, k, &partition.shape)
+        status = assign_rows(&means, n, centres, partition.labels, NULL, partition.n_threads)
+        if status != OK:
+            break
+        fill_empty_clusters(partition, &means, centres, previous + k * width)
+        regroup(partition)
+        partition.n_iter += 1
+        shift = 0
+        for cluster in range(k):
+            shift += squared_gap(
+                partition.clusters + cluster * width + MEAN, previous + cluster * width + MEAN, d
+            )
+        if interrupted(partition.watch, <double>n * k * (d + 4)):
+            status = INTERRUPTED
+        elif shift <= partition.tolerance:
+            break
+    release(previous)
+    return status

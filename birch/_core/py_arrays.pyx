@@ -1,0 +1,259 @@
+"""Python's door to the array algorithms of the core.
+
+A `table` has one feature per row (see features.pxd). Sizes are checked here, so that no caller
+can make the core read or write out of bounds; the meaning of the values is the caller's concern.
+"""
+
+import numpy as np
+
+from libc.math cimport sqrt
+
+from birch._core.assign cimport assign_rows
+from birch._core.dendrogram cimport cut_dendrogram, merged_diameters
+from birch._core.features cimport (
+    MANHATTAN, MEAN, SPHERICAL, Covariance, Measure, Shape, measure, shape_of, squared_diameter,
+)
+from birch._core.gaussians cimport Mixture, padded_width, score_rows
+from birch._core.geometry cimport Points, squared_gaps
+from birch._core.grouping cimport add_features_to_groups, add_rows_to_groups, gaps_to_own_centres
+from birch._core.linkage cimport Linkage, Merge, agglomerate, needs_matrix
+from birch._core.lloyd cimport Partition, partition_cost, run_lloyd
+from birch._core.runtime cimport (
+    Status, Watch, available_threads, raise_for, threads_for,
+)
+from birch._core.scan cimport first_bad_row, first_bad_weight, largest_value, largest_weight
+from birch._core.seeding cimport draw_seeds
+from birch._core.swaps cimport refine_partition
+from cython.parallel cimport prange
+
+LARGEST_VALUE = largest_value()
+LARGEST_WEIGHT = largest_weight()
+
+
+cdef int require(bint holds) except -1:
+    if not holds:
+        raise ValueError("The arrays given to birch's core do not fit together.")
+    return 0
+
+
+cdef Rows view_rows(object X, const double[::1] weights) except *:
+    """View a C-ordered float32 or float64 array, which the caller keeps alive."""
+    cdef const float[:, ::1] singles
+    cdef const double[:, ::1] doubles
+    cdef Rows rows = Rows(NULL, 0, X.shape[1], X.itemsize == sizeof(float), NULL)
+    if rows.is_single:
+        singles = X
+        rows.data, rows.stride = <const char*>&singles[0, 0], rows.n_features * sizeof(float)
+    else:
+        doubles = X
+        rows.data, rows.stride = <const char*>&doubles[0, 0], rows.n_features * sizeof(double)
+    if weights is not None:
+        require(len(weights) == len(X))
+        rows.weights = &weights[0]
+    return rows
+
+
+cdef Points view_points(const double[:, :] table, Py_ssize_t least_width) except *:
+    cdef Py_ssize_t size = sizeof(double)
+    require(table.shape[1] >= least_width)
+    require(table.shape[0] == 0 or table.shape[1] == 1 or table.strides[1] == size)
+    return Points(&table[0, 0], table.strides[0] // size, table.shape[0])
+
+
+cdef int require_labels(const Py_ssize_t[::1] labels, Py_ssize_t count, Py_ssize_t k) except -1:
+    return require(len(labels) == count and (count == 0 or np.max(labels) < k))
+
+
+def find_bad_row(X, int n_threads):
+    cdef Rows rows = view_rows(X, None)
+    cdef Py_ssize_t n_rows = len(X), row
+    with nogil:
+        row = first_bad_row(&rows, n_rows, n_threads)
+    return row
+
+
+def find_bad_weight(const double[::1] weights):
+    return first_bad_weight(&weights[0], len(weights))
+
+
+def diameters(const double[:] weights, const double[:] sse):
+    cdef double[::1] out = np.zeros(len(weights))
+    for i in range(len(out)):
+        if weights[i] > 0:
+            out[i] = sqrt(squared_diameter(weights[i], sse[i]))
+    return out.base
+
+
+def measure_tables(const double[:, ::1] a, const double[:, ::1] b, Py_ssize_t d, int kind):
+    """Return a measure between each feature of a and each of b, in the data's units."""
+    require(min(a.shape[1], b.shape[1]) >= MEAN + d)
+    cdef double[:, ::1] out = np.empty((len(a), len(b)))
+    cdef Py_ssize_t i, j
+    with nogil:
+        for i in range(a.shape[0]):
+            for j in range(b.shape[0]):
+                out[i, j] = measure(<Measure>kind, &a[i, 0], &b[j, 0], d)
+    return out.base if kind == MANHATTAN else np.sqrt(out.base)
+
+
+def squared_distances(const double[:, ::1] X, centres, int n_threads):
+    cdef Py_ssize_t n = len(X), d = X.shape[1], k = len(centres), start
+    cdef Points columns = view_points(centres, d)
+    cdef double[:, ::1] out = np.empty((n, k))
+    n_threads = threads_for(n * (d + 4.0) * k / 4, available_threads(n_threads))
+    for start in prange(0, n, 32, nogil=True, num_threads=n_threads, schedule="static"):
+        squared_gaps(Points(&X[start, 0], d, min(32, n - start)), columns, d, &out[start, 0], k)
+    return out.base
+
+
+def assign(X, centres, Py_ssize_t[::1] labels, double[::1] gaps, int n_threads):
+    """Write each row's nearest centre and, unless `gaps` is None, its squared distance."""
+    cdef Rows rows = view_rows(X, None)
+    cdef Points points = view_points(centres, rows.n_features)
+    require(points.count and len(labels) == len(X) and (gaps is None or len(gaps) == len(X)))
+    cdef double* out = NULL if gaps is None else &gaps[0]
+    cdef Status status
+    with nogil:
+        status = assign_rows(&rows, labels.shape[0], points, &labels[0], out, n_threads)
+    raise_for(status)
+
+
+def own_gaps(X, centres, const Py_ssize_t[::1] labels, double[::1] gaps):
+    """Write each row's squared distance to the centre of its label, unless that is negative."""
+    cdef Rows rows = view_rows(X, None)
+    cdef Points points = view_points(centres, rows.n_features)
+    require(len(gaps) == len(X))
+    require_labels(labels, len(X), points.count)
+    with nogil:
+        gaps_to_own_centres(&rows, labels.shape[0], points, &labels[0], &gaps[0])
+
+
+def group_rows(double[:, ::1] groups, int covariance, X, weights, const Py_ssize_t[::1] labels):
+    cdef Rows rows = view_rows(X, weights)
+    cdef Shape shape = shape_of(rows.n_features, <Covariance>covariance)
+    require(groups.shape[1] == shape.width)
+    require_labels(labels, len(X), len(groups))
+    with nogil:
+        add_rows_to_groups(&groups[0, 0], &shape, &rows, labels.shape[0], &labels[0])
+
+
+def group_features(
+    const double[:, ::1] table, Py_ssize_t d, int covariance, const Py_ssize_t[::1] labels,
+    Py_ssize_t k,
+):
+    cdef Shape shape = shape_of(d, <Covariance>covariance)
+    cdef double[:, ::1] groups = np.zeros((k, shape.width))
+    require_labels(labels, len(table), k)
+    add_features_to_groups(&groups[0, 0], &shape, view_points(table, shape.width), &labels[0])
+    return groups.base
+
+
+def linkage_needs_matrix(int method):
+    return needs_matrix(<Linkage>method)
+
+
+def linkage(const double[:, ::1] table, Py_ssize_t d, int method, int n_threads):
+    cdef Points features = view_points(table, MEAN + d)
+    cdef double[:, ::1] merges = np.empty((features.count - 1, 4))
+    cdef Watch watch = Watch(0)
+    cdef Status status
+    with nogil:
+        status = agglomerate(features, d, <Linkage>method, <Merge*>&merges[0, 0], n_threads, &watch)
+    raise_for(status)
+    return merges.base
+
+
+def cut(const double[:, ::1] merges, const unsigned char[::1] allowed):
+    """Label the features of a dendrogram that `linkage` made."""
+    cdef Py_ssize_t n = len(merges) + 1
+    cdef Py_ssize_t[::1] labels = np.empty(2 * n - 1, dtype=np.intp)
+    require(len(allowed) == n - 1)
+    cut_dendrogram(<const Merge*>&merges[0, 0], n, &allowed[0], &labels[0])
+    return labels.base[:n]
+
+
+def diameters_of_merges(const double[:, ::1] merges, table, Py_ssize_t d):
+    cdef Py_ssize_t n = len(merges) + 1
+    cdef double[:, ::1] features = np.empty((2 * n - 1, MEAN + d))
+    cdef double[::1] out = np.empty(n - 1)
+    features.base[:n] = table[:, :MEAN + d]
+    merged_diameters(<const Merge*>&merges[0, 0], n, &features[0, 0], d, &out[0])
+    return out.base
+
+
+cdef Partition view_partition(
+    const double[:, ::1] table, Py_ssize_t[::1] labels, double[:, ::1] clusters, int n_threads,
+    Watch* watch,
+) except *:
+    require(1 <= len(clusters) <= len(table) == len(labels))
+    return Partition(
+        features=view_points(table, clusters.shape[1]), labels=&labels[0], clusters=&clusters[0, 0],
+        k=len(clusters), shape=shape_of(clusters.shape[1] - MEAN, SPHERICAL), max_iter=0,
+        tolerance=0, n_iter=0, n_threads=n_threads, watch=watch,
+    )
+
+
+def lloyd(table, centres, Py_ssize_t max_iter, double tolerance, int n_threads):
+    """Return the labels, their cost and the number of iterations."""
+    cdef Watch watch = Watch(0)
+    cdef Status status
+    labels = np.zeros(len(table), dtype=np.intp)
+    clusters = np.zeros((len(centres), MEAN + centres.shape[1]))
+    clusters[:, MEAN:] = centres
+    cdef Partition partition = view_partition(table, labels, clusters, n_threads, &watch)
+    partition.max_iter, partition.tolerance = max_iter, tolerance
+    with nogil:
+        status = run_lloyd(&partition)
+    raise_for(status)
+    return labels, partition_cost(&partition), partition.n_iter
+
+
+def refine(table, start, int n_threads):
+    """Return the features' labels in better clusters than those of the spherical table `start`."""
+    cdef Watch watch = Watch(0)
+    cdef Status status
+    labels, clusters = np.empty(len(table), dtype=np.intp), start.copy()
+    cdef Partition partition = view_partition(table, labels, clusters, n_threads, &watch)
+    with nogil:
+        status = refine_partition(&partition)
+    raise_for(status)
+    return labels
+
+
+def plus_plus(const double[:, ::1] table, Py_ssize_t d, const double[:, ::1] uniforms):
+    """Return one feature's index per row of `uniforms`, whose columns are the trials."""
+    cdef Points features = view_points(table, MEAN + d)
+    cdef Py_ssize_t[::1] seeds = np.empty(len(uniforms), dtype=np.intp)
+    cdef Watch watch = Watch(0)
+    cdef Status status
+    require(features.count and uniforms.shape[1])
+    with nogil:
+        status = draw_seeds(
+            features, d, &uniforms[0, 0], uniforms.shape[0], uniforms.shape[1], &seeds[0], &watch
+        )
+    raise_for(status)
+    return seeds.base
+
+
+def score_gaussians(
+    X, const double[:, ::1] means, factors, const double[::1] constants, bint labels_only,
+    int n_threads,
+):
+    """Return each row's best component, or its score under each. See gaussians.pxd."""
+    cdef Rows rows = view_rows(X, None)
+    cdef Py_ssize_t n_rows = len(X), k = len(means), d = rows.n_features
+    cdef bint is_diagonal = factors.ndim == 2
+    require(k == len(constants) and d == means.shape[1] and factors.shape in ((k, d), (k, d, d)))
+    if not is_diagonal:
+        factors = np.pad(factors, ((0, 0), (0, 0), (0, padded_width(d) - d)))
+    cdef const double[::1] flat = np.ravel(factors)
+    cdef Mixture mixture = Mixture(k, &means[0, 0], &flat[0], &constants[0], is_diagonal)
+    cdef Py_ssize_t[::1] labels = np.empty(n_rows, dtype=np.intp)
+    cdef double[:, ::1] scores = np.empty((0 if labels_only else n_rows, k))
+    cdef Status status
+    with nogil:
+        status = score_rows(
+            &mixture, &rows, n_rows, NULL if labels_only else &scores[0, 0], &labels[0], n_threads
+        )
+    raise_for(status)
+    return labels.base if labels_only else scores.base

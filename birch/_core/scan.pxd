@@ -1,0 +1,14 @@
+from birch._core.rows cimport Rows
+
+
+# Within these limits n · |x − μ|² cannot overflow, whatever the number and width of the rows.
+cdef inline double largest_value() noexcept nogil:
+    return 1e120
+
+
+cdef inline double largest_weight() noexcept nogil:
+    return 1e30
+
+
+cdef Py_ssize_t first_bad_row(const Rows* rows, Py_ssize_t n_rows, int n_threads) noexcept nogil
+cdef Py_ssize_t first_bad_weight(const double* weights, Py_ssize_t n_rows) noexcept nogil

@@ -1,0 +1,136 @@
+/* Vectors of the target's native width, and the primitives that C's operators lack. */
+#ifndef BIRCH_VECTOR_H
+#define BIRCH_VECTOR_H
+
+#include <stdint.h>
+#include <string.h>
+
+/* Kernels pass constants to inline functions to specialise them, so inlining is not optional. */
+#undef CYTHON_INLINE
+#define CYTHON_INLINE inline __attribute__((always_inline, unused))
+#define PRIMITIVE static CYTHON_INLINE
+
+#if defined(__AVX512F__)
+#define VECTOR_BYTES 64
+#define X86(name) _mm512_##name
+#define X86_INT __m512i
+#define EACH_QUAD(f) f(0), f(4), f(8), f(12)
+#define EACH_DOUBLE(p) p[0], p[1], p[2], p[3], p[4], p[5], p[6], p[7]
+#elif defined(__AVX2__)
+#define VECTOR_BYTES 32
+#define X86(name) _mm256_##name
+#define X86_INT __m256i
+#define EACH_QUAD(f) f(0), f(4)
+#define EACH_DOUBLE(p) p[0], p[1], p[2], p[3]
+#else
+#define VECTOR_BYTES 16
+#define EACH_QUAD(f) f(0)
+#define EACH_DOUBLE(p) p[0], p[1]
+#endif
+
+enum { FLOAT_LANES = VECTOR_BYTES / 4, DOUBLE_LANES = VECTOR_BYTES / 8, QUADS = VECTOR_BYTES / 16 };
+
+typedef float vfloat __attribute__((vector_size(VECTOR_BYTES)));
+typedef double vdouble __attribute__((vector_size(VECTOR_BYTES)));
+typedef int32_t vint __attribute__((vector_size(VECTOR_BYTES)));
+typedef int64_t vlong __attribute__((vector_size(VECTOR_BYTES)));
+typedef float quad __attribute__((vector_size(16)));
+typedef double wide_quad __attribute__((vector_size(32)));
+
+PRIMITIVE vfloat load_floats(const float *p) { vfloat v; memcpy(&v, p, sizeof v); return v; }
+PRIMITIVE vdouble load_doubles(const double *p) { vdouble v; memcpy(&v, p, sizeof v); return v; }
+PRIMITIVE vdouble load_widened(const float *p) { return (vdouble){EACH_DOUBLE(p)}; }
+PRIMITIVE void store_floats(float *p, vfloat v) { memcpy(p, &v, sizeof v); }
+PRIMITIVE void store_doubles(double *p, vdouble v) { memcpy(p, &v, sizeof v); }
+PRIMITIVE void store_ints(int32_t *p, vint v) { memcpy(p, &v, sizeof v); }
+PRIMITIVE vfloat spread_float(float x) { return x - (vfloat){0}; }
+PRIMITIVE vdouble spread_double(double x) { return x - (vdouble){0}; }
+PRIMITIVE vint spread_int(int32_t x) { return x - (vint){0}; }
+PRIMITIVE vint bits_of(vfloat v) { return (vint)v; }
+PRIMITIVE vfloat floats_of(vint v) { return (vfloat)v; }
+PRIMITIVE vfloat abs_floats(vfloat v) { return (vfloat)((vint)v & INT32_MAX); }
+PRIMITIVE vdouble abs_doubles(vdouble v) { return (vdouble)((vlong)v & INT64_MAX); }
+PRIMITIVE vint less_floats(vfloat a, vfloat b) { return a < b; }
+PRIMITIVE vint less_ints(vint a, vint b) { return a < b; }
+PRIMITIVE vint select_ints(vint mask, vint a, vint b) { return (mask & a) | (~mask & b); }
+
+#ifdef X86
+#include <immintrin.h>
+PRIMITIVE vfloat fma_floats(vfloat a, vfloat b, vfloat c) { return X86(fmadd_ps)(a, b, c); }
+PRIMITIVE vdouble fma_doubles(vdouble a, vdouble b, vdouble c) { return X86(fmadd_pd)(a, b, c); }
+PRIMITIVE vdouble min_doubles(vdouble a, vdouble b) { return X86(min_pd)(a, b); }
+PRIMITIVE vint min_ints(vint a, vint b) { return (vint)X86(min_epi32)((X86_INT)a, (X86_INT)b); }
+PRIMITIVE vint max_ints(vint a, vint b) { return (vint)X86(max_epi32)((X86_INT)a, (X86_INT)b); }
+#else
+PRIMITIVE vfloat fma_floats(vfloat a, vfloat b, vfloat c) { return a * b + c; }
+PRIMITIVE vdouble fma_doubles(vdouble a, vdouble b, vdouble c) { return a * b + c; }
+PRIMITIVE vdouble min_doubles(vdouble a, vdouble b) {
+    vlong less = (vlong)(a < b);
+    return (vdouble)((less & (vlong)a) | (~less & (vlong)b));
+}
+PRIMITIVE vint min_ints(vint a, vint b) { return select_ints(a < b, a, b); }
+PRIMITIVE vint max_ints(vint a, vint b) { return select_ints(a < b, b, a); }
+#endif
+
+/* Fold the lanes pairwise, in an order that the compiler cannot change. */
+#define FOLD(name, scalar, vector, combined)                                  \
+    PRIMITIVE scalar name(vector v) {                                         \
+        scalar lanes[sizeof v / sizeof(scalar)];                              \
+        memcpy(lanes, &v, sizeof v);                                          \
+        _Pragma("GCC unroll 4")                                               \
+        for (int half = sizeof v / sizeof(scalar) / 2; half; half /= 2)       \
+            for (int i = 0; i < half; i++) {                                  \
+                scalar a = lanes[i], b = lanes[i + half];                     \
+                lanes[i] = combined;                                          \
+            }                                                                 \
+        return lanes[0];                                                      \
+    }
+FOLD(sum_floats, float, vfloat, a + b)
+FOLD(sum_doubles, double, vdouble, a + b)
+FOLD(least_double, double, vdouble, a < b ? a : b)
+FOLD(least_int, int32_t, vint, a < b ? a : b)
+
+/* Quads: four consecutive values of a row, as (x - origin) * scale in float32. */
+PRIMITIVE quad quad_of_doubles(const double *x, const double *origin, double scale) {
+    wide_quad a, b;
+    memcpy(&a, x, sizeof a);
+    memcpy(&b, origin, sizeof b);
+    return __builtin_convertvector((a - b) * scale, quad);
+}
+PRIMITIVE quad quad_of_floats(const float *x, const float *origin, double scale) {
+    quad a, b;
+    memcpy(&a, x, sizeof a);
+    memcpy(&b, origin, sizeof b);
+    return (a - b) * (float)scale;
+}
+PRIMITIVE void store_quad(float *p, quad q) { memcpy(p, &q, sizeof q); }
+PRIMITIVE vfloat join_quads(const quad *q) {
+#if VECTOR_BYTES == 64
+    __m256 low = _mm256_set_m128(q[1], q[0]), high = _mm256_set_m128(q[3], q[2]);
+    return _mm512_insertf32x8(_mm512_castps256_ps512(low), high, 1);
+#elif VECTOR_BYTES == 32
+    return _mm256_set_m128(q[1], q[0]);
+#else
+    return q[0];
+#endif
+}
+
+#ifdef __clang__
+#define SHUFFLE(a, b, pattern) __builtin_shufflevector(a, b, EACH_QUAD(pattern))
+#else
+#define SHUFFLE(a, b, pattern) __builtin_shuffle(a, b, (vint){EACH_QUAD(pattern)})
+#endif
+#define ZIP_LOW(i) i, i + FLOAT_LANES, i + 1, i + 1 + FLOAT_LANES
+#define ZIP_HIGH(i) ZIP_LOW(i + 2)
+#define PAIRS_LOW(i) i, i + 1, i + FLOAT_LANES, i + 1 + FLOAT_LANES
+#define PAIRS_HIGH(i) PAIRS_LOW(i + 2)
+
+/* Transpose the 4 x 4 matrix that v[0..3] hold in each quad position. */
+PRIMITIVE void transpose_quads(vfloat *v) {
+    vfloat a = SHUFFLE(v[0], v[1], ZIP_LOW), b = SHUFFLE(v[2], v[3], ZIP_LOW);
+    vfloat c = SHUFFLE(v[0], v[1], ZIP_HIGH), d = SHUFFLE(v[2], v[3], ZIP_HIGH);
+    v[0] = SHUFFLE(a, b, PAIRS_LOW), v[1] = SHUFFLE(a, b, PAIRS_HIGH);
+    v[2] = SHUFFLE(c, d, PAIRS_LOW), v[3] = SHUFFLE(c, d, PAIRS_HIGH);
+}
+
+#endif

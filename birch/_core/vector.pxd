@@ -1,0 +1,61 @@
+# Cython takes the vector types for scalars, so arithmetic on them passes through to C.
+from libc.stdint cimport int32_t
+
+cdef extern from "vector.h" nogil:
+    enum:
+        FLOAT_LANES
+        DOUBLE_LANES
+        QUADS
+
+    ctypedef float vfloat
+    ctypedef double vdouble
+    ctypedef int vint
+    ctypedef float quad
+
+    vfloat load_floats(const float*)
+    vdouble load_doubles(const double*)
+    vdouble load_widened(const float*)
+    void store_floats(float*, vfloat)
+    void store_doubles(double*, vdouble)
+    void store_ints(int32_t*, vint)
+    vfloat spread_float(float)
+    vdouble spread_double(double)
+    vint spread_int(int32_t)
+
+    vint bits_of(vfloat)
+    vfloat floats_of(vint)
+    vfloat abs_floats(vfloat)
+    vdouble abs_doubles(vdouble)
+    vint less_floats(vfloat, vfloat)
+    vint less_ints(vint, vint)
+    vint select_ints(vint mask, vint, vint)
+    vfloat fma_floats(vfloat, vfloat, vfloat)
+    vdouble fma_doubles(vdouble, vdouble, vdouble)
+    vdouble min_doubles(vdouble, vdouble)
+    vint min_ints(vint, vint)
+    vint max_ints(vint, vint)
+
+    float sum_floats(vfloat)
+    double sum_doubles(vdouble)
+    double least_double(vdouble)
+    int32_t least_int(vint)
+
+    quad quad_of_doubles(const double* x, const double* origin, double scale)
+    quad quad_of_floats(const float* x, const float* origin, double scale)
+    void store_quad(float*, quad)
+    vfloat join_quads(const quad*)
+    void transpose_quads(vfloat*)
+
+    void prefetch "__builtin_prefetch"(const void*)
+
+
+ctypedef fused real:
+    float
+    double
+
+
+cdef inline vdouble load_reals(const real* values) noexcept nogil:
+    if real is float:
+        return load_widened(values)
+    else:
+        return load_doubles(values)
