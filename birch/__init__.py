@@ -1,0 +1,60 @@
+"""BIRCH clustering: summarise rows in a CF-tree in one scan, then cluster the summary."""
+
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from birch._core import VECTOR_LEVEL
+from birch._features import ClusterFeatures
+from birch._nodes import Node
+from birch._tree import CFTree
+
+if TYPE_CHECKING:
+    from birch import dask as dask
+    from birch import datasets as datasets
+    from birch import plot as plot
+    from birch._birch import Birch
+    from birch._kmeans import BirchKMeans
+    from birch._mixture import BirchGaussianMixture
+    from birch._storage import load, save
+
+__version__ = "0.1.0"
+__all__ = [
+    "VECTOR_LEVEL",
+    "Birch",
+    "BirchGaussianMixture",
+    "BirchKMeans",
+    "CFTree",
+    "ClusterFeatures",
+    "Node",
+    "get_include",
+    "load",
+    "save",
+]
+
+# These load on first use, so that the tree alone costs no more than NumPy to import.
+_LAZY_NAMES = {
+    "Birch": "_birch",
+    "BirchKMeans": "_kmeans",
+    "BirchGaussianMixture": "_mixture",
+    "load": "_storage",
+    "save": "_storage",
+}
+_LAZY_MODULES = ("dask", "datasets", "plot")
+
+
+def get_include() -> str:
+    """Return the folder that holds ``birch.h``, for the include path of a C or Cython project."""
+    return str(Path(__file__).parent / "include")
+
+
+def __getattr__(name: str) -> Any:
+    if name in _LAZY_MODULES:
+        return import_module(f"birch.{name}")
+    if name in _LAZY_NAMES:
+        return getattr(import_module(f"birch.{_LAZY_NAMES[name]}"), name)
+    raise AttributeError(f"module 'birch' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
