@@ -159,6 +159,7 @@ class TreeEstimator(BaseEstimator):
                 draft._update_model()
                 return self
             rows = draft._open(X, sample_weight, is_first=not hasattr(draft, "tree_"))
+            draft._is_float32 &= rows.is_float32
             for name in (*self._model_attributes, "subclusters_", "labels_"):
                 vars(draft).pop(name, None)
             if not self.compute_labels:
@@ -177,6 +178,7 @@ class TreeEstimator(BaseEstimator):
 
     def _fit_scan(self, scan: Scan) -> None:
         for rows in scan("tree"):
+            self._is_float32 &= rows.is_float32
             self.tree_._insert(rows)
         if not hasattr(self, "tree_"):
             raise ValueError("The batches hold no rows.")
@@ -230,7 +232,7 @@ class TreeEstimator(BaseEstimator):
         if is_first or not is_plain or rows.n_features != self.n_features_in_:
             validate_data(self, X, reset=is_first, skip_check_array=True)
         if is_first:
-            self.n_features_in_, self._is_float32 = rows.n_features, rows.is_float32
+            self.n_features_in_, self._is_float32 = rows.n_features, True
             self.tree_ = self._new_tree(rows.n_features)
         return rows
 

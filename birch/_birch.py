@@ -12,7 +12,8 @@ from birch._prototypes import PrototypeEstimator
 
 # What condense_to="auto" leaves for the linkage. Refinement repairs a coarse start, so it can do
 # with the paper's 1,000 entries.
-_REFINED_ENTRIES, _UNREFINED_ENTRIES, _ENTRIES_PER_CLUSTER = 1000, 4096, 4
+import os
+_REFINED_ENTRIES, _UNREFINED_ENTRIES, _ENTRIES_PER_CLUSTER = int(os.environ.get("CE",1000)), 4096, int(os.environ.get("CK",4))
 
 
 class Birch(PrototypeEstimator):

@@ -56,8 +56,7 @@ class PrototypeEstimator(
         return nearest_with_gaps(points, self.clusters_.means, self._threads)[1]
 
     def _as_output(self, values: np.ndarray) -> np.ndarray:
-        fits_float32 = self._is_float32 and np.all(np.abs(values) <= np.finfo(np.float32).max)
-        return np.array(values, np.float32 if fits_float32 else np.float64, order="C")
+        return np.array(values, np.float32 if self._is_float32 else np.float64, order="C")
 
     def _centres(self) -> np.ndarray:
         return self.clusters_.means

@@ -149,6 +149,7 @@ def _restore_nodes(
         for name, least in (("height", 1), ("round_rows", 1), ("n_samples", 0), ("n_rebuilds", 0))
     }
     counters["squared_threshold"] = _checks.number("T²", nodes["squared_threshold"])
+    counters["squared_reach"] = _checks.number("The reach", nodes["squared_reach"] or 0)
     entries, counts = check_table(nodes["entries"], *layout), np.asarray(nodes["counts"])
     if not (
         counts.ndim == 1

@@ -15,7 +15,7 @@ if find_spec(f"{__name__}.runtime") is None:
 from birch._core.runtime import vector_levels
 
 # A module comes after those that it cimports.
-_VECTORISED = "scan nearest geometry absorb grouping linkage swaps seeding gaussians"
+_VECTORISED = "scan nearest geometry partners absorb grouping linkage swaps seeding gaussians"
 
 VECTOR_LEVEL = os.environ.get("BIRCH_SIMD") or vector_levels()[-1]
 if VECTOR_LEVEL not in vector_levels():

@@ -6,15 +6,15 @@ goes in as the paper says and splits it. Threads share out the work and never ch
 """
 
 from cython.parallel cimport prange, threadid
-from libc.string cimport memcpy, memset
+from libc.math cimport INFINITY
+from libc.string cimport memcpy
 
-from birch._core.absorb cimport choose_entries, visit_leaf
+from birch._core.absorb cimport visit_leaf
 from birch._core.budget cimport insert_feature, keep_to_budget, may_add_entries
-from birch._core.features cimport set_to_row
-from birch._core.options cimport MOST_ENTRIES
-from birch._core.pages cimport (
-    Page, PageId, children_of, height_of, mark_stale, page_at, refresh_entry, refresh_stale,
-)
+from birch._core.features cimport MEAN, SSE, WEIGHT, set_to_row, squared_gap
+from birch._core.geometry cimport total_of
+from birch._core.pages cimport Page, entry_at, mark_stale, page_at, refresh_entry, refresh_stale, set_weight_cap
+from birch._core.routing cimport Routes, route
 from birch._core.rows cimport row_at, weight_at
 from birch._core.runtime cimport OK, threads_for
 from birch._core.workspace cimport Scratch, Visit
@@ -22,41 +22,8 @@ from birch._core.workspace cimport Scratch, Visit
 
 cdef enum:
     FEWEST_ROUND_ROWS = 32
-
-
-cdef void route(
-    const Tree* tree, PageId node, const Rows* rows, int32_t* order, int32_t* spare,
-    int32_t start, int32_t n_rows, Workspace* work, Scratch* scratch,
-) noexcept nogil:
-    """Sort a stretch of `order` by leaf, swapping it with `spare` at each level.
-
-    At the start of each leaf's run, note the leaf in `destinations` and the length in `choices`.
-    """
-    cdef int32_t ends[MOST_ENTRIES]
-    cdef const Page* page = page_at(tree, node)
-    cdef int32_t* choices = work.choices + start
-    cdef int32_t i, slot, at = start
-    if page.level == 0:
-        work.destinations[start], choices[0] = node, n_rows
-        return
-    choose_entries(tree, page, rows, order + start, n_rows, choices, scratch)
-    memset(ends, 0, page.count * sizeof(int32_t))
-    for i in range(n_rows):
-        ends[choices[i]] += 1
-    for slot in range(page.count):
-        ends[slot], at = at, at + ends[slot]
-    for i in range(n_rows):
-        slot = choices[i]
-        at = ends[slot]
-        ends[slot] = at + 1
-        spare[at] = order[start + i]
-    for slot in range(page.count):
-        if ends[slot] > start:
-            route(
-                tree, children_of(tree, page)[slot], rows, spare, order, start, ends[slot] - start,
-                work, scratch,
-            )
-        start = ends[slot]
+    FEWEST_DRIFTING_ROWS = 256
+    WIDE = 8  # from this many features on, drift shortens the rounds
 
 
 cdef int32_t gather_visits(
@@ -67,50 +34,68 @@ cdef int32_t gather_visits(
     cdef Visit* visit
     cdef int32_t at = 0, n_visits = 0, index
     while at < n_rows:
-        leaf = page_at(tree, work.destinations[at])
+        leaf = page_at(tree, work.leaves[at])
         if leaf.visit < 0:
             leaf.visit = n_visits
-            work.visits[n_visits] = Visit(work.destinations[at], 0, 0, 0, 0)
+            work.visits[n_visits] = Visit(work.leaves[at], 0, 0, 0, 0)
             n_visits += 1
-        work.visits[leaf.visit].count += work.choices[at]
-        at += work.choices[at]
+        work.visits[leaf.visit].count += work.lengths[at]
+        at += work.lengths[at]
     at = 0
     for index in range(n_visits):
         visit = work.visits + index
         visit.start, visit.count, at = at, 0, at + visit.count
     at = 0
     while at < n_rows:
-        visit = work.visits + page_at(tree, work.destinations[at]).visit
-        memcpy(order + visit.start + visit.count, routed + at, work.choices[at] * sizeof(int32_t))
-        visit.count += work.choices[at]
-        at += work.choices[at]
+        visit = work.visits + page_at(tree, work.leaves[at]).visit
+        memcpy(order + visit.start + visit.count, routed + at, work.lengths[at] * sizeof(int32_t))
+        visit.count += work.lengths[at]
+        at += work.lengths[at]
     return n_visits
 
 
-cdef inline double work_per_row(const Tree* tree) noexcept nogil:
-    return tree.plan.leaf_capacity * (tree.plan.shape.n_features + 8.0) / 4 + tree.plan.shape.width
+cdef inline int32_t task_rows(int32_t n_rows) noexcept nogil:
+    """Tasks decide the order of the visits, so they are cut by row count alone."""
+    return max(n_rows // 256 * 32, 256)
+
+
+cdef const int32_t* route_task(
+    const Tree* tree, const Rows* rows, Routes routes, int32_t n_rows, int32_t task, Scratch* scratch
+) noexcept nogil:
+    cdef int32_t start = task * task_rows(n_rows)
+    return route(tree, rows, routes, start, min(task_rows(n_rows), n_rows - start), scratch)
+
+
+cdef void visit_task(
+    Tree* tree, const Rows* rows, int32_t index, Workspace* work, Scratch* scratch
+) noexcept nogil:
+    visit_leaf(tree, work.visits + index, rows, work.order, may_add_entries(tree), scratch)
+    refresh_entry(tree, work.visits[index].leaf)
 
 
 cdef int32_t absorb_round(
     Tree* tree, const Rows* rows, int32_t* queue, int32_t n_rows, Workspace* work
 ) noexcept nogil:
     """Take the queue's first rows to their leaves; return the number of visits in work.order."""
-    # Tasks are cut by row count alone, since they decide the order of the visits.
-    cdef int32_t task_rows = max(tree.plan.block_rows // 8, 256), task, index
-    cdef int n_threads = threads_for(n_rows * work_per_row(tree), work.n_threads)
-    cdef bint may_grow = may_add_entries(tree)
+    cdef double work_per_row = tree.plan.leaf_capacity * (rows.n_features + 2.0) / 4 + tree.plan.shape.width
+    cdef int n_threads = threads_for(n_rows * work_per_row, work.n_threads)
+    cdef int32_t n_tasks = (n_rows - 1) // task_rows(n_rows) + 1, n_visits, index
+    cdef Routes routes = Routes(queue, work.spare, work.lengths, work.leaves)
+    cdef const int32_t* routed = NULL
     cdef Visit* visit
-    for task in prange((n_rows - 1) // task_rows + 1, num_threads=n_threads, schedule="dynamic"):
-        route(
-            tree, tree.root, rows, queue, work.spare, task * task_rows,
-            min(task_rows, n_rows - task * task_rows), work, work.scratch + threadid(),
-        )
-    cdef int32_t n_visits = gather_visits(
-        tree, queue if height_of(tree) % 2 else work.spare, work.order, n_rows, work
-    )
-    for index in prange(n_visits, num_threads=n_threads, schedule="dynamic"):
-        visit_leaf(tree, work.visits + index, rows, work.order, may_grow, work.scratch + threadid())
-        refresh_entry(tree, work.visits[index].leaf)
+    set_weight_cap(tree)
+    if n_threads == 1:  # even a team of one makes system calls, which short rounds feel
+        for index in range(n_tasks):
+            routed = route_task(tree, rows, routes, n_rows, index, work.scratch)
+        n_visits = gather_visits(tree, routed, work.order, n_rows, work)
+        for index in range(n_visits):
+            visit_task(tree, rows, index, work, work.scratch)
+    else:
+        for index in prange(n_tasks, num_threads=n_threads, schedule="dynamic"):
+            routed = route_task(tree, rows, routes, n_rows, index, work.scratch + threadid())
+        n_visits = gather_visits(tree, routed, work.order, n_rows, work)
+        for index in prange(n_visits, num_threads=n_threads, schedule="dynamic"):
+            visit_task(tree, rows, index, work, work.scratch + threadid())
     for index in range(n_visits):
         visit = work.visits + index
         tree.n_entries += visit.n_added
@@ -129,11 +114,40 @@ cdef Status insert_row(Tree* tree, const Rows* rows, int32_t row, Workspace* wor
     return insert_feature(tree, work.feature, work)
 
 
+cdef void total_of_root(const Tree* tree, double* total) noexcept nogil:
+    cdef const Page* root = page_at(tree, tree.root)
+    total_of(total, entry_at(tree, root, 0), root.count, &tree.plan.shape)
+
+
+cdef double rows_without_drift(
+    const Tree* tree, const double* before, double* after
+) noexcept nogil:
+    """Return how long a round could have been without moving the tree's mean beyond chance.
+
+    In many dimensions a new group is about as far from every node. Routed all at once it scatters
+    over the whole tree; in short rounds its first rows draw the others after them.
+    """
+    total_of_root(tree, after)
+    cdef double added = after[WEIGHT] - before[WEIGHT]
+    if not added > 1e-9 * after[WEIGHT]:
+        return INFINITY
+    cdef double shift = squared_gap(after + MEAN, before + MEAN, tree.plan.shape.n_features)
+    # The squared distance of the round's mean from the tree's: by chance, the variance over n_rows.
+    cdef double offset = shift * (after[WEIGHT] / added) ** 2
+    return 16 * after[SSE] / after[WEIGHT] / offset if offset > 0 else INFINITY
+
+
 cdef Status run_round(
     Tree* tree, const Rows* rows, int32_t* done, int32_t n_rows, Workspace* work
 ) noexcept nogil:
     """Process n_rows from position `done` of the queue, and advance it past those inserted."""
+    cdef bint is_wide = rows.n_features >= WIDE
+    cdef double most_rows = INFINITY
+    if is_wide:
+        total_of_root(tree, work.feature)
     cdef int32_t n_visits = absorb_round(tree, rows, work.queue + done[0], n_rows, work)
+    if is_wide:
+        most_rows = max(rows_without_drift(tree, work.feature, work.pool), FEWEST_DRIFTING_ROWS)
     cdef int32_t index, n_back, n_deferred = 0
     cdef const Visit* visit
     cdef const int32_t* deferred
@@ -157,6 +171,8 @@ cdef Status run_round(
         tree.round_rows = max(tree.round_rows // 2, FEWEST_ROUND_ROWS)
     elif n_deferred <= n_rows // 8 and n_rows == tree.round_rows:
         tree.round_rows *= 2
+    if most_rows < 2 * n_rows:
+        tree.round_rows = min(tree.round_rows, <int32_t>most_rows)
     tree.round_rows = min(tree.round_rows, tree.plan.block_rows)
     return status
 

@@ -5,29 +5,17 @@ from libc.stdint cimport int32_t
 from birch._core.features cimport BALANCED, VARIANCE, WEIGHT, copy_features
 from birch._core.insert cimport place_feature
 from birch._core.pages cimport (
-    NO_PAGE, Page, PageId, entry_at, first_leaf, page_at, remove_entry,
+    NO_PAGE, Page, PageId, entry_at, first_leaf, page_at, remove_entry, total_weight,
 )
 from birch._core.rebuild cimport shrink, tidy
 from birch._core.runtime cimport INTERRUPTED, NO_MEMORY, NO_ROOM, OK, allocate, interrupted
-
-import os
-cdef double SHARE = float(os.environ.get("SHARE", 0.4)), GROWTH = float(os.environ.get("GROWTH", 1.2))
-
-
-cdef double mean_entry_weight(const Tree* tree) noexcept nogil:
-    cdef const Page* root = page_at(tree, tree.root)
-    cdef double weight = 0
-    cdef int32_t slot
-    for slot in range(root.count):
-        weight += entry_at(tree, root, slot)[WEIGHT]
-    return weight / tree.n_entries
 
 
 cdef void move_entries(Tree* source, Tree* target, bint is_setting_aside, Workspace* work) noexcept nogil:
     """Move light entries to the outlier store, or move back those that the tree absorbs."""
     if source.n_entries == 0:
         return
-    cdef double light = source.plan.outlier_ratio * mean_entry_weight(source)
+    cdef double light = source.plan.outlier_ratio * total_weight(source) / source.n_entries
     cdef PageId leaf = first_leaf(source)
     cdef Page* page
     cdef const double* entry
@@ -68,7 +56,7 @@ cdef void make_room(Tree* tree, Workspace* work) noexcept nogil:
     # D4 grows with the entries, so it checks itself. Under the other criteria wide rows crowd
     # at one distance, and a T forced past it would collapse the tree for good.
     cdef bint checks_itself = tree.plan.absorption == BALANCED or tree.plan.absorption == VARIANCE
-    rebuild(tree, SHARE, GROWTH if checks_itself else 1.0, work)
+    rebuild(tree, 0.5, 1.25 if checks_itself else 1.0, work)
 
 
 cdef void keep_to_budget(Tree* tree, Workspace* work) noexcept nogil:
@@ -132,5 +120,5 @@ cdef Status condense(Tree* tree, int64_t max_entries, Workspace* work) noexcept 
             return INTERRUPTED
         # A merge takes two entries that have a partner, or a little fewer.
         excess = 1 - <double>max_entries / tree.n_entries
-        rebuild(tree, min(0.04 + 1.5 * excess, 0.6), 1.0, work)
+        rebuild(tree, min(0.04 + 1.5 * excess, 0.9), 1.0, work)
     return OK

@@ -1,4 +1,4 @@
-/* What the machine offers: vector instructions and threads. */
+/* What the machine offers: vector instructions, threads and huge pages. */
 #ifndef BIRCH_CPU_H
 #define BIRCH_CPU_H
 
@@ -11,6 +11,13 @@
 #else
 #define cpu_has_avx2() 0
 #define cpu_has_avx512() 0
+#endif
+
+#ifdef __linux__
+#include <sys/mman.h>
+#define ask_for_huge_pages(start, size) madvise(start, size, MADV_HUGEPAGE)
+#else
+#define ask_for_huge_pages(start, size) 0
 #endif
 
 #ifdef _OPENMP

@@ -125,6 +125,11 @@ cdef inline Line line_of(
     return Line(squared_diameter(weight, growth), squared_diameter(weight, sse_a + sse_b))
 
 
+cdef inline bint is_over_cap(double weight, double cost, double weight_cap) noexcept nogil:
+    """Whether a merge is too heavy. Copies of one row, which cost nothing, always stay together."""
+    return (weight > weight_cap) & (cost > 0)
+
+
 cdef inline double measure_at(
     Measure kind, const double* a, double weight_b, double sse_b, double means_gap
 ) noexcept nogil:
@@ -205,20 +210,14 @@ cdef inline void copy_features(
     memcpy(to, source, count * shape.width * sizeof(double))
 
 
-cdef inline void add_spread(double* feature, const double* other, const Shape* shape) noexcept nogil:
-    """Add the other feature's own S."""
-    cdef Py_ssize_t j
-    feature[SSE] += other[SSE]
-    for j in range(MEAN + shape.n_features, shape.width):
-        feature[j] += other[j]
-
-
 cdef inline void add_feature(double* feature, const double* other, const Shape* shape) noexcept nogil:
     """Merge another feature in. Either may be empty, with a weight of 0."""
-    cdef Py_ssize_t d = shape.n_features
+    cdef Py_ssize_t d = shape.n_features, j
     if feature[WEIGHT] == 0:
         copy_features(feature, other, 1, shape)
         return
     cdef double q = squared_gap(other + MEAN, feature + MEAN, d)
     add_row(feature, other + MEAN, other[WEIGHT], q, d, shape.covariance)
-    add_spread(feature, other, shape)
+    feature[SSE] += other[SSE]
+    for j in range(MEAN + d, shape.width):
+        feature[j] += other[j]

@@ -4,8 +4,8 @@ from libc.math cimport INFINITY
 from libc.string cimport memset
 
 from birch._core.features cimport (
-    EUCLIDEAN, MANHATTAN, MEAN, SPHERICAL, SSE, WEIGHT, add_scatter, add_spread, measure,
-    measure_at, squared_gap,
+    BALANCED, EUCLIDEAN, MANHATTAN, MEAN, SPHERICAL, SSE, VARIANCE, WEIGHT, add_feature, add_scatter,
+    gap, measure_at, squared_gap,
 )
 from birch._core.vector cimport (
     DOUBLE_LANES, fma_doubles, least_double, load_doubles, min_doubles, spread_double,
@@ -19,6 +19,7 @@ cdef enum:
     VECTORS = 2
     PANEL = VECTORS * DOUBLE_LANES
     DEPTH = 128
+    STRETCH = 32
 
 
 cdef inline void panel_gaps(
@@ -98,27 +99,48 @@ cdef void squared_gaps(
     fill_gaps(a, b, d, out, out_stride, False)
 
 
-cdef void measure_pairs(
-    Measure kind, const double* features, Py_ssize_t count, const Shape* shape, double* table
-) noexcept nogil:
-    """Fill a symmetric count × count table of a measure, with zeros on the diagonal."""
-    cdef Points means = Points(features + MEAN, shape.width, count)
-    cdef const double* a
-    cdef const double* b
-    cdef double* row
-    cdef Py_ssize_t i, j
-    if kind != MANHATTAN:
-        fill_gaps(means, means, shape.n_features, table, count, True)
+cdef void gaps_among(Points points, Py_ssize_t d, double* table) noexcept nogil:
+    """Fill a square table with the squared gaps among the points."""
+    cdef Py_ssize_t i, j, count = points.count
+    fill_gaps(points, points, d, table, count, True)
     for i in range(count):
-        a, row = features + i * shape.width, table + i * count
-        row[i] = 0
         for j in range(i):
-            b = features + j * shape.width
-            if kind == MANHATTAN:
-                row[j] = measure(MANHATTAN, b, a, shape.n_features)
-            elif kind != EUCLIDEAN:
-                row[j] = measure_at(kind, b, a[WEIGHT], a[SSE], row[j])
-            table[j * count + i] = row[j]
+            table[j * count + i] = table[i * count + j]
+
+
+cdef inline void weigh_gaps(
+    Measure kind, const double* other, const double* features, Py_ssize_t count, Py_ssize_t width,
+    double* gaps,
+) noexcept nogil:
+    cdef double weight = other[WEIGHT], sse = other[SSE]
+    cdef Py_ssize_t i
+    for i in range(count):
+        gaps[i] = measure_at(kind, features + i * width, weight, sse, gaps[i])
+
+
+cdef void measure_from(
+    Measure kind, const double* other, const double* features, Py_ssize_t count, const Shape* shape,
+    double* out,
+) noexcept nogil:
+    """Write a measure from one feature to each of a run of features."""
+    cdef Py_ssize_t i, d = shape.n_features, width = shape.width
+    if d == 2 and kind != MANHATTAN:
+        for i in range(count):
+            out[i] = squared_gap(other + MEAN, features + i * width + MEAN, 2)
+    else:
+        for i in range(count):
+            out[i] = gap(kind == MANHATTAN, other + MEAN, features + i * width + MEAN, d)
+    if kind == BALANCED:
+        weigh_gaps(BALANCED, other, features, count, width, out)
+    elif kind == VARIANCE:
+        weigh_gaps(VARIANCE, other, features, count, width, out)
+    elif kind != EUCLIDEAN:
+        weigh_gaps(kind, other, features, count, width, out)
+
+
+cdef void merge_features(double* feature, const double* other, const Shape* shape) noexcept nogil:
+    """add_feature at the CPU's vector level, for the modules that are compiled only once."""
+    add_feature(feature, other, shape)
 
 
 cdef inline Py_ssize_t index_of_extreme(
@@ -127,21 +149,20 @@ cdef inline Py_ssize_t index_of_extreme(
     # Find the first stretch that holds the extreme without branching, then look inside it.
     cdef vdouble lanes
     cdef double value, best = INFINITY
-    cdef Py_ssize_t start = 0, i, index = 0
-    while start + 8 * DOUBLE_LANES <= count:
+    cdef Py_ssize_t start = 0, i, index = 0, last = count - DOUBLE_LANES
+    if last < 0:
+        for i in range(count):
+            best = min(values[i] * sign, best)
+    while last >= 0 and start < count:
         lanes = spread_double(INFINITY)
-        for i in range(8):
+        for i in range(STRETCH // DOUBLE_LANES):
             lanes = min_doubles(
-                load_doubles(values + start + i * DOUBLE_LANES) * spread_double(sign), lanes
+                load_doubles(values + min(start + i * DOUBLE_LANES, last)) * spread_double(sign), lanes
             )
         value = least_double(lanes)
         index = start if value < best else index
         best = min(value, best)
-        start += 8 * DOUBLE_LANES
-    for i in range(start, count):
-        value = values[i] * sign
-        index = i if value < best else index
-        best = min(value, best)
+        start += STRETCH
     while index < count - 1 and values[index] * sign != best:
         index += 1
     return index
@@ -155,54 +176,55 @@ cdef Py_ssize_t index_of_most(const double* values, Py_ssize_t count) noexcept n
     return index_of_extreme(values, count, -1)
 
 
-cdef Py_ssize_t closest_feature(
-    Measure kind, const double* features, Py_ssize_t count, const double* other,
-    const Shape* shape,
-) noexcept nogil:
-    cdef double value, best = INFINITY
-    cdef Py_ssize_t i, closest = 0
-    for i in range(count):
-        value = measure(kind, features + i * shape.width, other, shape.n_features)
-        closest = i if value < best else closest
-        best = min(value, best)
-    return closest
-
-
 cdef inline void sum_up(
-    double* total, const double* features, Py_ssize_t count, const Shape* shape, Py_ssize_t d
+    double* total, double* mean, const double* features, Py_ssize_t count, Py_ssize_t width,
+    Py_ssize_t d,
 ) noexcept nogil:
-    cdef const double* origin = features
+    """Write the weight, the scalar S and the mean, which is built up in `mean`."""
+    cdef const double* origin = features + MEAN
     cdef const double* feature
-    cdef double* mean = total + MEAN
-    cdef double weight = 0, share
+    cdef double weight = 0, heaviest = 0, sse = 0, share
     cdef Py_ssize_t i, j
     for i in range(count):
-        feature = features + i * shape.width
+        feature = features + i * width
         weight += feature[WEIGHT]
-        origin = feature if feature[WEIGHT] > origin[WEIGHT] else origin
-    memset(total, 0, shape.width * sizeof(double))
-    total[WEIGHT] = weight
+        origin = feature + MEAN if feature[WEIGHT] > heaviest else origin
+        heaviest = max(feature[WEIGHT], heaviest)
     # Averaging offsets from the heaviest mean keeps the digits of data far from zero.
+    for j in range(d):
+        mean[j] = 0
     for i in range(count):
-        feature = features + i * shape.width
+        feature = features + i * width
         share = feature[WEIGHT] / weight
         for j in range(d):
-            mean[j] += share * (feature[MEAN + j] - origin[MEAN + j])
+            mean[j] += share * (feature[MEAN + j] - origin[j])
     for j in range(d):
-        mean[j] += origin[MEAN + j]
+        mean[j] += origin[j]
     for i in range(count):
-        feature = features + i * shape.width
-        total[SSE] += feature[WEIGHT] * squared_gap(feature + MEAN, mean, d)
-        add_spread(total, feature, shape)
-        if shape.covariance != SPHERICAL:
-            add_scatter(total, feature + MEAN, feature[WEIGHT], d, shape.covariance)
+        feature = features + i * width
+        sse += feature[SSE] + feature[WEIGHT] * squared_gap(feature + MEAN, mean, d)
+    total[WEIGHT], total[SSE] = weight, sse
+    for j in range(d):
+        total[MEAN + j] = mean[j]
 
 
 cdef void total_of(
     double* total, const double* features, Py_ssize_t count, const Shape* shape
 ) noexcept nogil:
     """Write the feature of the union of one or more features."""
-    if shape.n_features == 2:
-        sum_up(total, features, count, shape, 2)
+    cdef double in_registers[3]
+    cdef Py_ssize_t d = shape.n_features, width = shape.width, i, j
+    if d == 2:
+        sum_up(total, in_registers, features, count, width, 2)
+    elif d == 3:
+        sum_up(total, in_registers, features, count, width, 3)
     else:
-        sum_up(total, features, count, shape, shape.n_features)
+        sum_up(total, total + MEAN, features, count, width, d)
+    if shape.covariance == SPHERICAL:
+        return
+    memset(total + MEAN + d, 0, (width - MEAN - d) * sizeof(double))
+    for i in range(count):
+        add_scatter(total, features + MEAN, features[WEIGHT], d, shape.covariance)
+        for j in range(MEAN + d, width):
+            total[j] += features[j]
+        features += width

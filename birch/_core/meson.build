@@ -1,11 +1,12 @@
 # Compiled once.
 portable = [
-  'runtime', 'options', 'pages', 'workspace', 'split', 'insert', 'rebuild', 'budget', 'blocks',
-  'waiting', 'tree', 'structure', 'assign', 'dendrogram', 'lloyd', 'py_tree', 'py_arrays',
+  'runtime', 'options', 'pages', 'workspace', 'split', 'insert', 'routing', 'rebuild', 'budget',
+  'blocks', 'waiting', 'tree', 'structure', 'assign', 'dendrogram', 'lloyd', 'py_tree', 'py_arrays',
 ]
 # Compiled once per vector level; __init__.py picks the level that the CPU has.
 vectorised = [
-  'scan', 'nearest', 'geometry', 'absorb', 'grouping', 'linkage', 'swaps', 'seeding', 'gaussians',
+  'scan', 'nearest', 'geometry', 'partners', 'absorb', 'grouping', 'linkage', 'swaps', 'seeding',
+  'gaussians',
 ]
 
 gnu = cc.get_argument_syntax() == 'gcc' ? '' : '/clang:'
@@ -18,7 +19,9 @@ if host_machine.cpu_family() == 'x86_64'
 endif
 
 # A compiler that fuses multiplies and adds as it likes rounds float32 and float64 rows apart.
-c_args = [gnu + '-ffp-contract=off', gnu + '-fno-math-errno', gnu + '-fno-strict-aliasing']
+c_args = [gnu + '-ffp-contract=off', gnu + '-fno-strict-aliasing']
+c_args += [gnu + '-fno-math-errno', gnu + '-fno-trapping-math']  # these change no result
+c_args += cc.get_supported_arguments('-Wno-unused-function')  # in Cython's own helpers
 common = {
   'cython_args': [
     '-Xboundscheck=False', '-Xwraparound=False', '-Xcdivision=True', '-Xinitializedcheck=False',

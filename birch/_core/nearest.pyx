@@ -34,6 +34,10 @@ cdef enum:
 cdef float SMALL_NORM = 1e-12, LARGE_NORM = 1e30
 cdef float UNDERFLOW = 1e-30, NEVER_NEAREST = 1e36
 
+cdef struct Ahead:
+    const char* rows[PASS_ROWS]
+    Py_ssize_t last_byte
+
 cdef struct Keys:
     float* values  # one row per candidate; times −2 unless Manhattan
     float* norms
@@ -203,18 +207,20 @@ cdef inline void tile_norms(
 
 cdef inline void score_keys(
     vfloat* scores, const Keys* keys, Py_ssize_t first, const float* tile, const vfloat* norms,
-    Py_ssize_t d, bint is_manhattan,
+    Ahead* ahead, Py_ssize_t d, bint is_manhattan,
 ) noexcept nogil:
     """Compute |x|² + |k|² − 2x·k, or Σ|x − k|, between the tile and KEYS_AT_ONCE keys."""
     cdef const float* values = keys.values + first * d
     cdef vfloat x[ROW_VECTORS]
     cdef vfloat key
-    cdef Py_ssize_t j, k, v, at
+    cdef Py_ssize_t j, k, v, at, line = first // KEYS_AT_ONCE * (d // PASS_ROWS) * 64
     for k in range(KEYS_AT_ONCE):
         key = spread_float(keys.norms[first + k])
         for v in range(ROW_VECTORS):
             scores[k * ROW_VECTORS + v] = key if is_manhattan else key + norms[v]
     for j in range(d):
+        if d > 3 and line <= ahead.last_byte + 63:
+            prefetch(ahead.rows[j % PASS_ROWS] + min(line + j // PASS_ROWS * 64, ahead.last_byte))
         for v in range(ROW_VECTORS):
             x[v] = load_floats(tile + j * PASS_ROWS + v * FLOAT_LANES)
         for k in range(KEYS_AT_ONCE):
@@ -229,7 +235,7 @@ cdef inline void score_keys(
 
 cdef inline void rank_group(
     vint* best, vint* second, const Keys* keys, Py_ssize_t start, const float* tile,
-    const vfloat* norms, Py_ssize_t d, bint is_manhattan, bint has_lines,
+    const vfloat* norms, Ahead* ahead, Py_ssize_t d, bint is_manhattan, bint has_lines,
 ) noexcept nogil:
     """Find the two least scores in a group of keys. Positive floats order as their bits do."""
     cdef vfloat scores[KEYS_AT_ONCE * ROW_VECTORS]
@@ -239,7 +245,7 @@ cdef inline void rank_group(
     for v in range(ROW_VECTORS):
         best[v] = second[v] = spread_int(INT32_MAX)
     while first < stop:
-        score_keys(scores, keys, first, tile, norms, d, is_manhattan)
+        score_keys(scores, keys, first, tile, norms, ahead, d, is_manhattan)
         for k in range(KEYS_AT_ONCE):
             for v in range(ROW_VECTORS):
                 score = scores[k * ROW_VECTORS + v]
@@ -256,8 +262,8 @@ cdef inline void rank_group(
 
 
 cdef inline bint choose_for_tile(
-    int32_t* choices, const Keys* keys, const float* tile, Py_ssize_t d, bint is_manhattan,
-    bint has_lines,
+    int32_t* choices, const Keys* keys, const float* tile, Ahead* ahead, Py_ssize_t d,
+    bint is_manhattan, bint has_lines,
 ) noexcept nogil:
     """Write each lane's nearest key or UNSURE, and return whether any is UNSURE."""
     cdef vfloat norms[ROW_VECTORS]
@@ -273,7 +279,7 @@ cdef inline bint choose_for_tile(
     for v in range(ROW_VECTORS):
         best[v] = second[v] = group[v] = spread_int(INT32_MAX)
     while start < keys.count:
-        rank_group(new_best, new_second, keys, start, tile, norms, d, is_manhattan, has_lines)
+        rank_group(new_best, new_second, keys, start, tile, norms, ahead, d, is_manhattan, has_lines)
         for v in range(ROW_VECTORS):
             group[v] = select_ints(less_ints(best[v], new_best[v]), group[v], spread_int(start))
             second[v] = min_ints(min_ints(second[v], new_second[v]), max_ints(best[v], new_best[v]))
@@ -301,8 +307,10 @@ cdef inline void search(
     cdef const real* x[PASS_ROWS]
     cdef int32_t found[PASS_ROWS]
     cdef Keys keys
+    cdef Ahead ahead
     cdef Py_ssize_t done = 0, i, v
     cdef bint any_unsure
+    ahead.last_byte = d * sizeof(real) - 1
     cdef bint has_keys = n_rows >= FEWEST_ROWS_FOR_KEYS and make_keys(
         &keys, candidates, origin, d, tile
     )
@@ -313,14 +321,16 @@ cdef inline void search(
         else:
             for i in range(PASS_ROWS):
                 x[i] = <const real*>row_at(rows, order[min(done + i, n_rows - 1)])
+        for i in range(PASS_ROWS if d > 3 else 0):
+            ahead.rows[i] = <const char*>row_at(rows, order[min(done + PASS_ROWS + i, n_rows - 1)])
         for v in range(ROW_VECTORS):
             load_lanes(tile + v * FLOAT_LANES, &x[v * FLOAT_LANES], origin, keys.scale, d)
         if candidates.is_manhattan:
-            any_unsure = choose_for_tile(found, &keys, tile, d, True, False)
+            any_unsure = choose_for_tile(found, &keys, tile, &ahead, d, True, False)
         elif candidates.lines != NULL:
-            any_unsure = choose_for_tile(found, &keys, tile, d, False, True)
+            any_unsure = choose_for_tile(found, &keys, tile, &ahead, d, False, True)
         else:
-            any_unsure = choose_for_tile(found, &keys, tile, d, False, False)
+            any_unsure = choose_for_tile(found, &keys, tile, &ahead, d, False, False)
         if any_unsure:
             for i in range(min(PASS_ROWS, n_rows - done)):
                 if found[i] == UNSURE:

@@ -6,6 +6,7 @@
 # of the tree determine everything else. Nothing may depend on which page a node got.
 from libc.stdint cimport int32_t, int64_t
 
+from birch._core.features cimport Measure
 from birch._core.options cimport PAGE_HEADER, Options, Plan
 from birch._core.runtime cimport Status
 
@@ -44,6 +45,8 @@ cdef struct Tree:
     PageId root
 
     double squared_threshold  # T²
+    double squared_reach  # how far an entry takes rows from; infinite until a rebuild sets it
+    double weight_cap  # what an entry may grow to; set_weight_cap derives it before each use
     int64_t n_entries  # in the leaves
     int64_t n_samples
     int64_t n_rebuilds
@@ -72,9 +75,16 @@ cdef inline int32_t capacity_of(const Tree* tree, const Page* page) noexcept nog
     return tree.plan.branching_factor if page.level else tree.plan.leaf_capacity
 
 
+cdef inline Measure routing_at(const Tree* tree, const Page* page) noexcept nogil:
+    return tree.plan.routing if page.level else tree.plan.leaf_routing
+
+
 cdef inline int32_t height_of(const Tree* tree) noexcept nogil:
     return page_at(tree, tree.root).level + 1
 
+
+cdef double total_weight(const Tree* tree) noexcept nogil
+cdef void set_weight_cap(Tree* tree) noexcept nogil
 
 cdef Status reserve_pages(Tree* tree, int64_t n_more) noexcept nogil
 cdef PageId take_page(Tree* tree, int32_t level) noexcept nogil

@@ -1,12 +1,32 @@
 """The arena of pages, and the edits that keep entries, parents and the leaf chain in step."""
 
+from libc.math cimport INFINITY
 from libc.stdint cimport uintptr_t
 from libc.string cimport memmove
 
-from birch._core.features cimport copy_features
+from birch._core.features cimport BALANCED, WEIGHT, copy_features
 from birch._core.geometry cimport total_of
 from birch._core.options cimport PAGE_ALIGNMENT
 from birch._core.runtime cimport NO_MEMORY, NO_ROOM, OK, reallocate
+
+
+cdef double total_weight(const Tree* tree) noexcept nogil:
+    cdef const Page* root = page_at(tree, tree.root)
+    cdef double weight = 0
+    cdef int32_t slot
+    for slot in range(root.count):
+        weight += entry_at(tree, root, slot)[WEIGHT]
+    return weight
+
+
+cdef void set_weight_cap(Tree* tree) noexcept nogil:
+    """Under `balanced`, no entry may take over a sixteenth of the weight, unless entries are few.
+
+    A bound on S alone would let one entry swallow a core that is much denser than the rest.
+    """
+    tree.weight_cap = INFINITY
+    if tree.plan.absorption == BALANCED and tree.n_entries > 32:
+        tree.weight_cap = total_weight(tree) * max(1 / 16.0, 32.0 / tree.n_entries)
 
 
 cdef Status reserve_pages(Tree* tree, int64_t n_more) noexcept nogil:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
 
@@ -75,6 +76,7 @@ cdef class TreeHandle:
             "squared_threshold": tree.squared_threshold, "n_samples": tree.n_samples,
             "n_rebuilds": tree.n_rebuilds, "round_rows": tree.round_rows, "height": height_of(tree),
             "n_entries": tree.n_entries,
+            "squared_reach": tree.squared_reach if tree.squared_reach < INFINITY else None,
         }
 
     def insert(self, X, weights):
@@ -166,6 +168,7 @@ cdef class TreeHandle:
         cdef Tree* tree = part(self.tree, outliers)
         raise_for(restore_nodes(tree, counters["height"], &counts[0], len(counts), &entries[0, 0]))
         tree.squared_threshold = counters["squared_threshold"]
+        tree.squared_reach = counters["squared_reach"] or INFINITY
         tree.n_samples, tree.n_rebuilds = counters["n_samples"], counters["n_rebuilds"]
         tree.round_rows = min(counters["round_rows"], tree.plan.block_rows)
 

@@ -4,6 +4,7 @@ import os
 
 from cpython.mem cimport PyMem_RawFree, PyMem_RawRealloc
 from cpython.pyport cimport PY_SSIZE_T_MAX
+from libc.stdint cimport uintptr_t
 
 
 cdef extern from "cpu.h" nogil:
@@ -11,6 +12,7 @@ cdef extern from "cpu.h" nogil:
     bint cpu_has_avx512()
     int omp_get_max_threads()
     int omp_get_num_procs()
+    int ask_for_huge_pages(void* start, size_t size)
 
 cdef extern from "Python.h":
     int run_signal_handlers "PyErr_CheckSignals"()
@@ -46,7 +48,11 @@ cdef void* reallocate(void* memory, Py_ssize_t count, Py_ssize_t size) noexcept 
             return NULL
     if count < 0 or (size > 0 and count > PY_SSIZE_T_MAX // size):
         return NULL
-    return PyMem_RawRealloc(memory, count * size)
+    memory = PyMem_RawRealloc(memory, count * size)
+    cdef size_t skipped = <uintptr_t>memory % 4096
+    if memory != NULL and count * size >= 1 << 22:  # as NumPy does: it spares most page faults
+        ask_for_huge_pages(<char*>memory - skipped, count * size + skipped)
+    return memory
 
 
 cdef void* allocate(Py_ssize_t count, Py_ssize_t size) noexcept nogil:

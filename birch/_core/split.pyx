@@ -3,13 +3,20 @@
 from libc.math cimport INFINITY
 from libc.string cimport memcpy
 
-from birch._core.features cimport copy_features
-from birch._core.geometry cimport index_of_least, index_of_most, measure_pairs, total_of
+from birch._core.features cimport Measure, Shape, copy_features
+from birch._core.geometry cimport index_of_least, index_of_most, measure_from, total_of
 from birch._core.options cimport MOST_ENTRIES
 from birch._core.pages cimport (
-    NO_PAGE, Page, append_entry, capacity_of, children_of, entry_at, join_children, page_at,
+    NO_PAGE, append_entry, capacity_of, children_of, entry_at, join_children, page_at,
     refresh_entry, refresh_path, relink_leaves, take_page,
 )
+from birch._core.partners cimport find_closest, find_farthest
+
+
+cdef enum:
+    # On wider rows all pairs cost too much, and lie at nearly the same distance anyway. There
+    # the first seed is the entry farthest from an arbitrary one.
+    MOST_FEATURES_FOR_ALL_PAIRS = 16
 
 
 cdef int32_t pages_for_split(const Tree* tree, PageId leaf) noexcept nogil:
@@ -48,6 +55,27 @@ cdef void order_by_lean(int32_t* order, const double* leans, int32_t count) noex
         order[at] = i
 
 
+cdef void lean_to_seeds(double* leans, const Tree* tree, int32_t count, Workspace* work) noexcept nogil:
+    """Write each pooled entry's distance to one seed, less that to the other."""
+    cdef Partners farthest
+    cdef const Shape* shape = &tree.plan.shape
+    cdef Measure kind = tree.plan.routing
+    cdef double* from_other = work.scratch.pairs
+    cdef Py_ssize_t i, seed
+    if shape.n_features <= MOST_FEATURES_FOR_ALL_PAIRS:
+        find_farthest(&farthest, kind, work.pool, count, shape, work.scratch.pairs)
+    else:
+        measure_from(kind, work.pool, work.pool, count, shape, farthest.costs)
+    seed = index_of_most(farthest.costs, count)
+    measure_from(kind, work.pool + seed * shape.width, work.pool, count, shape, leans)
+    leans[seed] = 0  # by D2 and D3 an entry is some way from itself
+    seed = index_of_most(leans, count)
+    measure_from(kind, work.pool + seed * shape.width, work.pool, count, shape, from_other)
+    from_other[seed] = 0
+    for i in range(count):
+        leans[i] -= from_other[i]
+
+
 cdef void deal_pool(
     Tree* tree, PageId left, PageId right, int32_t count, Workspace* work
 ) noexcept nogil:
@@ -57,12 +85,9 @@ cdef void deal_pool(
     """
     cdef double leans[2 * MOST_ENTRIES]  # negative: closer to the left seed
     cdef int32_t order[2 * MOST_ENTRIES]
-    cdef double* pairs = work.scratch.pairs
     cdef int32_t i, n_closer = 0, n_tied = 0
-    measure_pairs(tree.plan.routing, work.pool, count, &tree.plan.shape, pairs)
-    cdef Py_ssize_t seeds = index_of_most(pairs, count * count)
+    lean_to_seeds(leans, tree, count, work)
     for i in range(count):
-        leans[i] = pairs[seeds // count * count + i] - pairs[seeds % count * count + i]
         n_closer += leans[i] < 0
         n_tied += leans[i] == 0
         order[i] = i
@@ -80,15 +105,13 @@ cdef void deal_pool(
         )
 
 
-cdef double* measure_siblings(const Tree* tree, PageId node, Workspace* work) noexcept nogil:
-    """Return the table of distances among a node's entries, infinite on the diagonal."""
-    cdef const Page* page = page_at(tree, node)
-    cdef double* pairs = work.scratch.pairs
-    cdef int32_t slot
-    measure_pairs(tree.plan.routing, entry_at(tree, page, 0), page.count, &tree.plan.shape, pairs)
-    for slot in range(page.count):
-        pairs[slot * page.count + slot] = INFINITY
-    return pairs
+cdef void find_closest_siblings(
+    Partners* closest, const Tree* tree, const Page* page, Workspace* work
+) noexcept nogil:
+    find_closest(
+        closest, tree.plan.routing, entry_at(tree, page, 0), page.count, &tree.plan.shape, INFINITY,
+        work.scratch.pairs,
+    )
 
 
 cdef void refine(
@@ -96,8 +119,10 @@ cdef void refine(
 ) noexcept nogil:
     """Merging refinement: pool the closest two children, unless the split just made them."""
     cdef const Page* page = page_at(tree, node)
-    cdef Py_ssize_t closest = index_of_least(measure_siblings(tree, node, work), page.count**2)
-    cdef int32_t first = closest // page.count, second = closest % page.count
+    cdef Partners closest
+    find_closest_siblings(&closest, tree, page, work)
+    cdef int32_t first = index_of_least(closest.costs, page.count), second = closest.slots[first]
+    first, second = min(first, second), max(first, second)
     cdef PageId left = children_of(tree, page)[first], right = children_of(tree, page)[second]
     if first == second or (left == split_left and right == split_right):
         return

@@ -14,12 +14,12 @@ from birch._core.runtime cimport NO_MEMORY, OK, allocate, release
 
 cdef enum:
     HALVING_STEPS = 3
-    MOST_ROUNDS = 16
-    MOST_FAILURES = 3
     END = -1
 
 # Lloyd wins back part of a join's cost, so a swap that seems to lose is often worth a try.
-cdef double HOPEFUL_SHARE = 0.4
+import os
+cdef double HOPEFUL_SHARE = float(os.environ.get("HOPE",0.4)), TOL=float(os.environ.get("TOL",1e-4))
+cdef int MOST_ROUNDS=int(os.environ.get("ROUNDS",16)), MOST_FAILURES=int(os.environ.get("FAILS",3))
 
 cdef struct Swaps:
     double* halves  # two features per cluster
@@ -168,7 +168,7 @@ cdef Status refine_partition(Partition* partition) noexcept nogil:
         )
         memset(swaps.failed, 0, k * sizeof(double))
         # Stop when the centres move by a hundredth of a cluster's radius, on average.
-        partition.max_iter, partition.tolerance = 100, 1e-4 * k * mean_variance(partition)
+        partition.max_iter, partition.tolerance = 100, TOL * k * mean_variance(partition)
         status = run_lloyd(partition)
     if status == OK:
         status = try_swaps(partition, &swaps)

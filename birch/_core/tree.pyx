@@ -1,5 +1,6 @@
 """Whole trees: the operations that Python's CFTree and the C API share."""
 
+from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy, memset
 
@@ -45,6 +46,7 @@ cdef Status new_tree(Tree** created, const Plan* plan, int32_t n_pages) noexcept
     memset(tree, 0, sizeof(Tree))
     tree.plan = plan[0]
     tree.first_free = NO_PAGE
+    tree.squared_reach = INFINITY
     tree.round_rows = min(32, plan.block_rows)
     return hand_over(created, tree, reserve_pages(tree, n_pages))
 

@@ -43,6 +43,7 @@ PRIMITIVE vdouble load_widened(const float *p) { return (vdouble){EACH_DOUBLE(p)
 PRIMITIVE void store_floats(float *p, vfloat v) { memcpy(p, &v, sizeof v); }
 PRIMITIVE void store_doubles(double *p, vdouble v) { memcpy(p, &v, sizeof v); }
 PRIMITIVE void store_ints(int32_t *p, vint v) { memcpy(p, &v, sizeof v); }
+PRIMITIVE void prefetch(const void *p) { __builtin_prefetch(p, 0, 2); }
 PRIMITIVE vfloat spread_float(float x) { return x - (vfloat){0}; }
 PRIMITIVE vdouble spread_double(double x) { return x - (vdouble){0}; }
 PRIMITIVE vint spread_int(int32_t x) { return x - (vint){0}; }

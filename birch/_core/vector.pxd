@@ -46,7 +46,7 @@ cdef extern from "vector.h" nogil:
     vfloat join_quads(const quad*)
     void transpose_quads(vfloat*)
 
-    void prefetch "__builtin_prefetch"(const void*)
+    void prefetch (const void*)
 
 
 ctypedef fused real:

@@ -8,7 +8,7 @@ from birch._core.runtime cimport Status, Watch
 
 
 cdef enum:
-    SAMPLED_ENTRIES = 1024  # a rebuild judges the next threshold by about this many
+    REHOMED_LEAVES = 32  # a rebuild routes the entries of this many leaves at once
 
 # What each thread has to itself.
 cdef struct Scratch:
@@ -33,14 +33,14 @@ cdef struct Workspace:
     double* feature  # a row on its way in
     double* pool  # the entries of the nodes being split
     PageId* pool_children
-    double* costs  # a rebuild's sample
+    PageId* homes  # REHOMED_LEAVES × L
 
     # One item per row of a block.
     int32_t* queue
     int32_t* order
     int32_t* spare
-    int32_t* choices
-    PageId* destinations
+    int32_t* lengths
+    PageId* leaves
     Visit* visits
 
 cdef Status open_workspace(Workspace* work, const Plan* plan, Watch* watch) noexcept nogil

@@ -25,18 +25,18 @@ cdef uintptr_t lay_out(Workspace* work, const Plan* plan) noexcept nogil:
         pooled = capacity if thread else 2 * capacity  # only the first thread splits
         scratch.keys = <float*>carve(&at, key_floats(capacity, plan.shape.n_features), sizeof(float))
         scratch.lines = <Line*>carve(&at, capacity, sizeof(Line))
-        scratch.pairs = <double*>carve(&at, pooled * pooled, sizeof(double))
+        scratch.pairs = <double*>carve(&at, pooled * pooled + 8, sizeof(double))
         if work.allocation != NULL:
             work.scratch[thread] = scratch
     work.feature = <double*>carve(&at, 1, feature_bytes)
     work.pool = <double*>carve(&at, 2 * capacity, feature_bytes)
     work.pool_children = <PageId*>carve(&at, 2 * capacity, sizeof(PageId))
-    work.costs = <double*>carve(&at, SAMPLED_ENTRIES + capacity, sizeof(double))
+    work.homes = <PageId*>carve(&at, REHOMED_LEAVES * capacity, sizeof(PageId))
     work.queue = <int32_t*>carve(&at, n_rows, sizeof(int32_t))
     work.order = <int32_t*>carve(&at, n_rows, sizeof(int32_t))
     work.spare = <int32_t*>carve(&at, n_rows, sizeof(int32_t))
-    work.choices = <int32_t*>carve(&at, n_rows, sizeof(int32_t))
-    work.destinations = <PageId*>carve(&at, n_rows, sizeof(PageId))
+    work.lengths = <int32_t*>carve(&at, n_rows, sizeof(int32_t))
+    work.leaves = <PageId*>carve(&at, n_rows, sizeof(PageId))
     work.visits = <Visit*>carve(&at, n_rows, sizeof(Visit))
     return at
 
