@@ -229,7 +229,8 @@ class TreeEstimator(BaseEstimator):
         if rows.n_rows == 0:
             return rows
         is_plain = type(X) is np.ndarray and "feature_names_in_" not in vars(self)
-        if is_first or not is_plain or rows.n_features != self.n_features_in_:
+        # A plain array has no names, and looking for them takes as long as clustering 300 rows.
+        if not is_plain or not (is_first or rows.n_features == self.n_features_in_):
             validate_data(self, X, reset=is_first, skip_check_array=True)
         if is_first:
             self.n_features_in_, self._is_float32 = rows.n_features, True

@@ -11,9 +11,9 @@ from birch._nearest import nearest
 from birch._prototypes import PrototypeEstimator
 
 # What condense_to="auto" leaves for the linkage. Refinement repairs a coarse start, so it can do
-# with the paper's 1,000 entries.
-import os
-_REFINED_ENTRIES, _UNREFINED_ENTRIES, _ENTRIES_PER_CLUSTER = int(os.environ.get("CE",1000)), 4096, int(os.environ.get("CK",4))
+# with few entries; but up to the paper's 1,000 there is little time to save.
+_REFINED_ENTRIES, _UNREFINED_ENTRIES, _ENTRIES_PER_CLUSTER = 256, 4096, 5
+_NEVER_CONDENSED = 1000
 
 
 class Birch(PrototypeEstimator):
@@ -40,9 +40,9 @@ class Birch(PrototypeEstimator):
     distance_threshold : float, optional
         With ``n_clusters=None``, make no merge at or above this height of the dendrogram.
     condense_to : int, None or "auto", default="auto"
-        Phase 2 condenses a copy of the tree to this many entries for phase 3. "auto" is 1,000
-        if the clusters are refined and 4,096 if not, but 4 per cluster at least; it is None
-        for a clusterer, ``max_diameter`` or ``distance_threshold``.
+        Phase 2 condenses a copy of the tree to this many entries for phase 3. "auto" is 256
+        if the clusters are refined and 4,096 if not, but 5 per cluster at least. It is None up
+        to 1,000 subclusters, and for a clusterer, ``max_diameter`` or ``distance_threshold``.
     refine_passes : int or "auto", default="auto"
         0 keeps the dendrogram's cut, and a row takes the label of its nearest subcluster. From
         1 up, the clusters are refined on the subclusters and a row takes its nearest centre;
@@ -195,8 +195,9 @@ merge_refinement, delay_split, outlier_weight_ratio, n_threads
         limit, k = self.condense_to, self._expected_clusters()
         if _checks.is_auto(limit):
             limit = None  # a bound on the clusters' size may lie below that of condensed entries
-            if _checks.is_integer(self.n_clusters) or _checks.is_auto(self.n_clusters):
-                usual = _REFINED_ENTRIES if self._n_passes() else _UNREFINED_ENTRIES
+            is_count = _checks.is_integer(self.n_clusters)
+            if len(fine) > _NEVER_CONDENSED and (is_count or _checks.is_auto(self.n_clusters)):
+                usual = _REFINED_ENTRIES if is_count and self._n_passes() else _UNREFINED_ENTRIES
                 limit = max(usual, _ENTRIES_PER_CLUSTER * k)
         if limit is None or len(fine) <= limit:
             return fine

@@ -127,6 +127,9 @@ cdef void measure_from(
     if d == 2 and kind != MANHATTAN:
         for i in range(count):
             out[i] = squared_gap(other + MEAN, features + i * width + MEAN, 2)
+    elif d == 3 and kind != MANHATTAN:
+        for i in range(count):
+            out[i] = squared_gap(other + MEAN, features + i * width + MEAN, 3)
     else:
         for i in range(count):
             out[i] = gap(kind == MANHATTAN, other + MEAN, features + i * width + MEAN, d)

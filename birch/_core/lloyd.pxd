@@ -16,6 +16,11 @@ cdef struct Partition:
     int n_threads
     Watch* watch
 
+
+cdef inline double work_per_step(const Partition* partition) noexcept nogil:
+    return partition.features.count * (partition.k + 16.0) * (partition.shape.n_features + 4)
+
+
 cdef void regroup(Partition* partition) noexcept nogil
 cdef double partition_cost(const Partition* partition) noexcept nogil
 cdef Status run_lloyd(Partition* partition) noexcept nogil

@@ -77,7 +77,7 @@ cdef Status run_lloyd(Partition* partition) noexcept nogil:
             shift += squared_gap(
                 partition.clusters + cluster * width + MEAN, previous + cluster * width + MEAN, d
             )
-        if interrupted(partition.watch, <double>n * k * (d + 4)):
+        if interrupted(partition.watch, work_per_step(partition)):
             status = INTERRUPTED
         elif shift <= partition.tolerance:
             break

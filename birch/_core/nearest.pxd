@@ -14,7 +14,7 @@ cdef struct Candidates:
 
 cdef inline Py_ssize_t key_floats(Py_ssize_t n_candidates, Py_ssize_t d) noexcept nogil:
     """Return the scratch that find_nearest needs at the widest vector level."""
-    return (n_candidates + 4) * (d + 3) + 32 * d + 16
+    return (n_candidates + 4) * (d + 16 + 3 + 32) + 32 * (d + 16) + 16
 
 
 cdef void find_nearest(

@@ -1,5 +1,5 @@
 """Escape Lloyd's local optima: join two clusters that cost little to join, and use the freed
-centre to halve one that gains much from it."""
+centre to halve one that gains much from it. Then polish the borders."""
 
 from libc.math cimport INFINITY
 from libc.string cimport memcpy, memset
@@ -7,19 +7,27 @@ from libc.string cimport memcpy, memset
 from birch._core.features cimport (
     MEAN, SSE, VARIANCE, WEIGHT, Shape, add_feature, copy_features, measure, squared_gap,
 )
-from birch._core.geometry cimport index_of_least, index_of_most
-from birch._core.lloyd cimport partition_cost, regroup, run_lloyd
+from birch._core.geometry cimport index_of_least, index_of_most, measure_from
+from birch._core.lloyd cimport partition_cost, regroup, run_lloyd, work_per_step
 from birch._core.runtime cimport NO_MEMORY, OK, allocate, release
 
 
 cdef enum:
     HALVING_STEPS = 3
+    MOST_ROUNDS = 24
+    MOST_FAILURES = 3
+    MOST_SWEEPS = 5
     END = -1
 
 # Lloyd wins back part of a join's cost, so a swap that seems to lose is often worth a try.
-import os
-cdef double HOPEFUL_SHARE = float(os.environ.get("HOPE",0.4)), TOL=float(os.environ.get("TOL",1e-4))
-cdef int MOST_ROUNDS=int(os.environ.get("ROUNDS",16)), MOST_FAILURES=int(os.environ.get("FAILS",3))
+cdef double HOPEFUL_SHARE = 0.4
+# The multiply-adds to spend on such gambles, and again on Hartigan's moves.
+cdef double ALLOWANCE = 6e7
+
+cdef enum Outcome:
+    NO_SWAP
+    SURE_GAIN
+    GAMBLE
 
 cdef struct Swaps:
     double* halves  # two features per cluster
@@ -99,20 +107,24 @@ cdef void strike_out(Swaps* swaps, Py_ssize_t k, Py_ssize_t cluster) noexcept no
             swaps.costs[other] = INFINITY
 
 
-cdef bint make_swaps(Partition* partition, Swaps* swaps) noexcept nogil:
-    """Make all the swaps that surely pay or, failing that, one that may. Return whether any."""
+cdef Outcome make_swaps(Partition* partition, Swaps* swaps, bint may_gamble) noexcept nogil:
+    """Make all the swaps that surely pay or, failing that, one that may."""
     cdef const Shape* shape = &partition.shape
     cdef Py_ssize_t k = partition.k, width = shape.width, halved, freed, kept
     cdef double* clusters = partition.clusters
     cdef double gain
-    cdef bint has_swapped = False
-    while True:
+    cdef Outcome outcome = NO_SWAP
+    while outcome != GAMBLE:
         halved = index_of_most(swaps.gains, k)
         gain = swaps.gains[halved]
         strike_out(swaps, k, halved)
         freed = index_of_least(swaps.costs, k)
-        if not gain > swaps.costs[freed] * (1 if has_swapped else HOPEFUL_SHARE):
-            return has_swapped
+        if gain > swaps.costs[freed]:
+            outcome = SURE_GAIN
+        elif outcome == NO_SWAP and may_gamble and gain > HOPEFUL_SHARE * swaps.costs[freed]:
+            outcome = GAMBLE
+        else:
+            break
         kept = swaps.partners[freed]
         swaps.failed[halved] = clusters[halved * width + SSE]
         add_feature(clusters + kept * width, clusters + freed * width, shape)
@@ -120,28 +132,64 @@ cdef bint make_swaps(Partition* partition, Swaps* swaps) noexcept nogil:
         copy_features(clusters + freed * width, swaps.halves + (2 * halved + 1) * width, 1, shape)
         strike_out(swaps, k, freed)
         strike_out(swaps, k, kept)
-        has_swapped = True
+    return outcome
+
+
+cdef bint move_features(Partition* partition, double* growths) noexcept nogil:
+    """Sweep once by Hartigan's rule, which counts how far a feature drags its own centre along.
+
+    Lloyd's rule overlooks that, and heavy features drag a lot. Return whether any moved.
+    """
+    cdef const Shape* shape = &partition.shape
+    cdef const double* feature
+    cdef double* home
+    cdef double rest
+    cdef Py_ssize_t i, j, source, target
+    cdef bint has_moved = False
+    for i in range(partition.features.count):
+        feature, source = feature_at(partition, i), partition.labels[i]
+        home = partition.clusters + source * shape.width
+        rest = home[WEIGHT] - feature[WEIGHT]
+        if rest < 1e-3 * home[WEIGHT]:
+            continue
+        measure_from(VARIANCE, feature, partition.clusters, partition.k, shape, growths)
+        growths[source] *= (home[WEIGHT] + feature[WEIGHT]) / rest
+        target = index_of_least(growths, partition.k)
+        if growths[target] < growths[source]:
+            for j in range(MEAN, shape.width):
+                home[j] += (home[j] - feature[j]) * (feature[WEIGHT] / rest)
+            home[WEIGHT], partition.labels[i], has_moved = rest, target, True
+            add_feature(partition.clusters + target * shape.width, feature, shape)
+    regroup(partition)
+    return has_moved
 
 
 cdef Status try_swaps(Partition* partition, Swaps* swaps) noexcept nogil:
     cdef Py_ssize_t label_bytes = partition.features.count * sizeof(Py_ssize_t), n_failures = 0, _
-    cdef double cost
+    cdef double cost, step = work_per_step(partition), gambled = 0
+    cdef Outcome outcome
     cdef Status status
     for _ in range(MOST_ROUNDS):
         cost = partition_cost(partition)
         price_swaps(partition, swaps)
-        if not make_swaps(partition, swaps):
+        outcome = make_swaps(partition, swaps, gambled + 4 * step < ALLOWANCE)
+        if outcome == NO_SWAP:
             break
         memcpy(swaps.best_labels, partition.labels, label_bytes)
         status = run_lloyd(partition)
         if status != OK:
             return status
+        gambled += partition.n_iter * step if outcome == GAMBLE else 0
         if partition_cost(partition) >= cost:
             memcpy(partition.labels, swaps.best_labels, label_bytes)
             regroup(partition)
             n_failures += 1
             if n_failures == MOST_FAILURES:
                 break
+    # Clusters distinct enough to tempt no gamble have nothing to gain at their borders either.
+    for _ in range(<int>min(ALLOWANCE / 8 / step, MOST_SWEEPS) if gambled else 0):
+        if not move_features(partition, swaps.costs):
+            break
     return OK
 
 
@@ -167,8 +215,8 @@ cdef Status refine_partition(Partition* partition) noexcept nogil:
             best_labels=indices + 2 * k + n,
         )
         memset(swaps.failed, 0, k * sizeof(double))
-        # Stop when the centres move by a hundredth of a cluster's radius, on average.
-        partition.max_iter, partition.tolerance = 100, TOL * k * mean_variance(partition)
+        # Stop when the centres move by a fiftieth of a cluster's radius, on average.
+        partition.max_iter, partition.tolerance = 100, 5e-4 * k * mean_variance(partition)
         status = run_lloyd(partition)
     if status == OK:
         status = try_swaps(partition, &swaps)

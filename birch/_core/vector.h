@@ -91,20 +91,21 @@ FOLD(sum_doubles, double, vdouble, a + b)
 FOLD(least_double, double, vdouble, a < b ? a : b)
 FOLD(least_int, int32_t, vint, a < b ? a : b)
 
-/* Quads: four consecutive values of a row, as (x - origin) * scale in float32. */
-PRIMITIVE quad quad_of_doubles(const double *x, const double *origin, double scale) {
+/* Quads: four consecutive values of a row, in float32. */
+PRIMITIVE quad narrow_quad(const double *x, const double *origin, double scale) {
     wide_quad a, b;
     memcpy(&a, x, sizeof a);
     memcpy(&b, origin, sizeof b);
     return __builtin_convertvector((a - b) * scale, quad);
 }
-PRIMITIVE quad quad_of_floats(const float *x, const float *origin, double scale) {
-    quad a, b;
-    memcpy(&a, x, sizeof a);
-    memcpy(&b, origin, sizeof b);
-    return (a - b) * (float)scale;
-}
+PRIMITIVE quad load_quad(const float *p) { quad q; memcpy(&q, p, sizeof q); return q; }
 PRIMITIVE void store_quad(float *p, quad q) { memcpy(p, &q, sizeof q); }
+PRIMITIVE quad sum_quads(vfloat v) {
+    quad parts[QUADS];
+    memcpy(parts, &v, sizeof v);
+    for (int i = 1; i < QUADS; i++) parts[0] += parts[i];
+    return parts[0];
+}
 PRIMITIVE vfloat join_quads(const quad *q) {
 #if VECTOR_BYTES == 64
     __m256 low = _mm256_set_m128(q[1], q[0]), high = _mm256_set_m128(q[3], q[2]);

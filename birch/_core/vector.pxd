@@ -40,9 +40,10 @@ cdef extern from "vector.h" nogil:
     double least_double(vdouble)
     int32_t least_int(vint)
 
-    quad quad_of_doubles(const double* x, const double* origin, double scale)
-    quad quad_of_floats(const float* x, const float* origin, double scale)
+    quad narrow_quad(const double* x, const double* origin, double scale)
+    quad load_quad(const float*)
     void store_quad(float*, quad)
+    quad sum_quads(vfloat)
     vfloat join_quads(const quad*)
     void transpose_quads(vfloat*)
 
