@@ -7,6 +7,7 @@ succeeds. So an error changes nothing, and other threads never see half a model.
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from operator import attrgetter
 from typing import Any, ClassVar, Self
 from weakref import WeakKeyDictionary
 
@@ -207,7 +208,7 @@ class TreeEstimator(BaseEstimator):
     def _stable_numbers(self, centres: np.ndarray) -> np.ndarray:
         return matching_numbers(centres, self._numbered_centres, self._threads)
 
-    def _new_tree(self, n_features: int) -> CFTree:
+    def _tree_options(self) -> dict[str, Any]:
         options = {name: getattr(self, name) for name in _TREE_PARAMETERS}
         if _checks.is_auto(self.covariance):
             options["covariance"] = self._needed_covariance()
@@ -215,7 +216,7 @@ class TreeEstimator(BaseEstimator):
         if _checks.is_auto(self.max_subclusters) and not has_own_bound:
             wanted = _SUBCLUSTERS_PER_CLUSTER * self._expected_clusters()
             options["max_subclusters"] = max(_DEFAULT_SUBCLUSTERS, wanted)
-        return CFTree(n_features, **options)
+        return options
 
     @property
     def _threads(self) -> int:
@@ -228,14 +229,18 @@ class TreeEstimator(BaseEstimator):
         rows = Rows(X, sample_weight, self._threads, may_be_empty)
         if rows.n_rows == 0:
             return rows
-        is_plain = type(X) is np.ndarray and "feature_names_in_" not in vars(self)
+        self._check_columns(X, rows.n_features, is_first)
+        if is_first:
+            self.tree_ = CFTree(rows.n_features, **self._tree_options())
+        return rows
+
+    def _check_columns(self, X: Any, n_features: int, is_first: bool = False) -> None:
         # A plain array has no names, and looking for them takes as long as clustering 300 rows.
-        if not is_plain or not (is_first or rows.n_features == self.n_features_in_):
+        is_plain = type(X) is np.ndarray and "feature_names_in_" not in vars(self)
+        if not is_plain or not (is_first or n_features == self.n_features_in_):
             validate_data(self, X, reset=is_first, skip_check_array=True)
         if is_first:
-            self.n_features_in_, self._is_float32 = rows.n_features, True
-            self.tree_ = self._new_tree(rows.n_features)
-        return rows
+            self.n_features_in_, self._is_float32 = n_features, True
 
     def _open_batches(self, batches: Iterable[Any]) -> Iterator[Rows]:
         n_expected, n_rows = self.tree_.n_samples if hasattr(self, "tree_") else None, 0
@@ -287,6 +292,20 @@ class TreeEstimator(BaseEstimator):
         inputs = ("tree_", "n_features_in_", "feature_names_in_", "_is_float32")
         numbering = ("_numbered_under", "_numbered_centres")
         return (*inputs, *numbering, "subclusters_", "labels_", *cls._model_attributes)
+
+    def _check_restored(self) -> None:
+        """Raise unless attributes that came from a file make a whole model."""
+        shapes = {}
+        if "subclusters_" in vars(self):
+            attrgetter("_is_float32", *self._model_attributes)(self)
+            shapes = self._expected_shapes()
+        if self.tree_.n_features != self.n_features_in_ or any(
+            attrgetter(name)(self).shape != shape for name, shape in shapes.items()
+        ):
+            raise ValueError("the sizes of the model's attributes do not fit together.")
+
+    def _expected_shapes(self) -> dict[str, tuple[int, ...]]:
+        return {"subclusters_.means": (len(self.subclusters_), self.n_features_in_)}
 
     def _model(self) -> Self:
         """Return the up-to-date model, in a copy that no other thread will change."""

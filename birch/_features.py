@@ -21,18 +21,12 @@ def table_width(n_features: int, covariance: str) -> int:
 
 def check_table(table: Any, n_features: int, covariance: str) -> np.ndarray:
     """Return a table of features that came from outside, if the core can safely work on it."""
-    width = table_width(n_features, covariance)
-    table = np.asarray(table)
-    if table.dtype.char != "d" or table.ndim != 2 or table.shape[1] != width:
-        raise ValueError(f"Features must be float64 rows of {width} numbers.")
-    means = table[:, _MEAN : _MEAN + n_features]
-    if not (
-        np.all(np.abs(table) <= 1e300)
-        and np.all(np.abs(means) <= 2 * py_arrays.LARGEST_VALUE)
-        and np.all((table[:, 0] > 0) & (table[:, 0] <= 1e50) & (table[:, 1] >= 0))
-    ):
-        raise ValueError("Features need positive weights, no negative S, and numbers in range.")
-    return np.require(table, np.float64, ["C_CONTIGUOUS", "ALIGNED"])
+    table = np.require(table, np.float64, ["C_CONTIGUOUS", "ALIGNED"])
+    if table.ndim != 2 or not py_arrays.is_sound(table, n_features, COVARIANCES.index(covariance)):
+        raise ValueError(
+            "Features need the right width, positive weights, no negative S, and numbers in range."
+        )
+    return table
 
 
 class ClusterFeatures:

@@ -182,6 +182,13 @@ absorption, merge_refinement, delay_split, outlier_weight_ratio, n_threads
     def _centres(self) -> np.ndarray:
         return self.means_
 
+    def _expected_shapes(self) -> dict[str, tuple[int, ...]]:
+        k, d = len(self.weights_), self.n_features_in_
+        spread = {"spherical": (k,), "diag": (k, d), "tied": (d, d), "full": (k, d, d)}
+        names = ("covariances_", "precisions_", "precisions_cholesky_")
+        shapes = super()._expected_shapes() | {"weights_": (k,), "means_": (k, d)}
+        return shapes | dict.fromkeys(names, spread[self._fitted_type])
+
     def _gaussians(self) -> _em.Gaussians:
         return _em.Gaussians(
             self._fitted_type, self.weights_, self.means_, self.covariances_, self.precisions_cholesky_

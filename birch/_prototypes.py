@@ -13,11 +13,6 @@ from birch._nearest import nearest, nearest_with_gaps
 from birch._rows import Chunk, Rows
 
 
-def relabel(labels: np.ndarray, numbers: np.ndarray) -> np.ndarray:
-    """Look the labels up in `numbers`, keeping -1."""
-    return np.append(numbers, -1)[labels]
-
-
 class PrototypeEstimator(
     ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, TreeEstimator
 ):
@@ -33,7 +28,7 @@ class PrototypeEstimator(
         clusters = self.subclusters_.grouped(subcluster_labels)
         if is_renumbered and self._numbered_centres is not None:
             numbers = self._stable_numbers(clusters.means)
-            subcluster_labels = relabel(subcluster_labels, numbers)
+            subcluster_labels = np.append(numbers, -1)[subcluster_labels]  # -1 stays
             clusters = clusters[np.argsort(numbers)]
         self.subcluster_labels_ = subcluster_labels
         self.subcluster_centers_ = self._as_output(self.subclusters_.means)
@@ -60,6 +55,15 @@ class PrototypeEstimator(
 
     def _centres(self) -> np.ndarray:
         return self.clusters_.means
+
+    def _expected_shapes(self) -> dict[str, tuple[int, ...]]:
+        centres = (self.n_clusters_, self.n_features_in_)
+        return super()._expected_shapes() | {
+            "clusters_.means": centres,
+            "cluster_centers_": centres,
+            "subcluster_centers_": self.subclusters_.means.shape,
+            "subcluster_labels_": (len(self.subclusters_),),
+        }
 
     def _assign(self, X: np.ndarray, labels: np.ndarray, gaps: np.ndarray | None) -> None:
         """Write the rows' labels and, unless `gaps` is None, their squared distances to a centre."""

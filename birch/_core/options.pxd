@@ -6,7 +6,6 @@ from birch._core.runtime cimport Status
 
 cdef enum:
     AUTO = -1  # an option left to its default
-    UNLIMITED = 0  # max_subclusters: no budget in entries
     PAGE_HEADER = 32  # bytes
     PAGE_ALIGNMENT = 64
     FEWEST_ENTRIES = 3  # in a node; with two, equidistant rows make a chain
@@ -18,7 +17,7 @@ cdef enum:
 cdef struct Options:
     int64_t n_features
     double threshold
-    int64_t max_subclusters
+    int64_t max_subclusters  # 0: no budget in entries
     int64_t memory_limit
     int64_t page_size
     int64_t branching_factor
@@ -51,6 +50,5 @@ cdef struct Plan:
     int32_t max_outlier_pages
     int64_t max_outliers
 
-cdef Options default_options(int64_t n_features) noexcept nogil
 cdef Status make_plan(Plan* plan, const Options* options, char* message) noexcept nogil
 cdef Plan outlier_plan(const Plan* plan) noexcept nogil

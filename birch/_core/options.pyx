@@ -17,15 +17,6 @@ cdef double GIB = 1 << 30
 cdef double MOST_UNBUDGETED_BYTES = 4 * GIB
 
 
-cdef Options default_options(int64_t n_features) noexcept nogil:
-    return Options(
-        n_features=n_features, threshold=AUTO, max_subclusters=AUTO, memory_limit=AUTO,
-        page_size=AUTO, branching_factor=AUTO, distance=EUCLIDEAN, absorption=AUTO,
-        covariance=SPHERICAL, merge_refinement=True, delay_split=False, outlier_weight_ratio=AUTO,
-        n_threads=0,
-    )
-
-
 cdef const char* first_fault(const Options* options) noexcept nogil:
     if not 1 <= options.n_features <= MOST_FEATURES:
         return "n_features must be from 1 to 1,048,576."

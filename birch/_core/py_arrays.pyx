@@ -6,6 +6,7 @@ can make the core read or write out of bounds; the meaning of the values is the 
 
 import numpy as np
 
+from cython.parallel cimport prange
 from libc.math cimport sqrt
 
 from birch._core.assign cimport assign_rows
@@ -18,13 +19,13 @@ from birch._core.geometry cimport Points, squared_gaps
 from birch._core.grouping cimport add_features_to_groups, add_rows_to_groups, gaps_to_own_centres
 from birch._core.linkage cimport Linkage, Merge, agglomerate, needs_matrix
 from birch._core.lloyd cimport Partition, partition_cost, run_lloyd
-from birch._core.runtime cimport (
-    Status, Watch, available_threads, raise_for, threads_for,
+from birch._core.rows cimport contiguous_rows
+from birch._core.runtime cimport Status, Watch, available_threads, raise_for, threads_for
+from birch._core.scan cimport (
+    are_sound_features, first_bad_row, first_bad_weight, largest_value, largest_weight,
 )
-from birch._core.scan cimport first_bad_row, first_bad_weight, largest_value, largest_weight
 from birch._core.seeding cimport draw_seeds
 from birch._core.swaps cimport refine_partition
-from cython.parallel cimport prange
 
 LARGEST_VALUE = largest_value()
 LARGEST_WEIGHT = largest_weight()
@@ -40,13 +41,13 @@ cdef Rows view_rows(object X, const double[::1] weights) except *:
     """View a C-ordered float32 or float64 array, which the caller keeps alive."""
     cdef const float[:, ::1] singles
     cdef const double[:, ::1] doubles
-    cdef Rows rows = Rows(NULL, 0, X.shape[1], X.itemsize == sizeof(float), NULL)
-    if rows.is_single:
+    cdef Rows rows
+    if X.itemsize == sizeof(float):
         singles = X
-        rows.data, rows.stride = <const char*>&singles[0, 0], rows.n_features * sizeof(float)
+        rows = contiguous_rows(&singles[0, 0], singles.shape[1], True, NULL)
     else:
         doubles = X
-        rows.data, rows.stride = <const char*>&doubles[0, 0], rows.n_features * sizeof(double)
+        rows = contiguous_rows(&doubles[0, 0], doubles.shape[1], False, NULL)
     if weights is not None:
         require(len(weights) == len(X))
         rows.weights = &weights[0]
@@ -74,6 +75,11 @@ def find_bad_row(X, int n_threads):
 
 def find_bad_weight(const double[::1] weights):
     return first_bad_weight(&weights[0], len(weights))
+
+
+def is_sound(const double[:, ::1] table, Py_ssize_t d, int covariance):
+    cdef Shape shape = shape_of(d, <Covariance>covariance)
+    return table.shape[1] == shape.width and are_sound_features(&table[0, 0], len(table), &shape)
 
 
 def diameters(const double[:] weights, const double[:] sse):

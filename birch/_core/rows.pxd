@@ -23,6 +23,13 @@ cdef inline Rows rows_from(const Rows* rows, Py_ssize_t start) noexcept nogil:
     return rest
 
 
+cdef inline Rows contiguous_rows(
+    const void* data, Py_ssize_t n_features, bint is_single, const double* weights
+) noexcept nogil:
+    cdef size_t stride = n_features * (sizeof(float) if is_single else sizeof(double))
+    return Rows(<const char*>data, stride, n_features, is_single, weights)
+
+
 cdef inline Rows rows_of_doubles(
     const double* values, Py_ssize_t width, Py_ssize_t n_features
 ) noexcept nogil:

@@ -100,14 +100,27 @@ cdef bint interrupted(Watch* watch, double work) noexcept nogil:
         return run_signal_handlers() != 0
 
 
+cdef const char* status_message(int status) noexcept nogil:
+    if status == OK:
+        return "No error."
+    if status == NO_MEMORY:
+        return "birch could not allocate memory."
+    if status == BAD_OPTION:
+        return "An option is out of range."
+    if status == BAD_VALUE:
+        return "A value is NaN, infinite or beyond 1e120, or a feature has no weight or a negative S."
+    if status == BAD_WEIGHT:
+        return "A weight is negative, NaN or beyond 1e30."
+    if status == MISMATCH:
+        return "Trees can be merged only if n_features, absorption and covariance match."
+    if status == BAD_ARGUMENT:
+        return "An argument is a null pointer or out of range."
+    return "Not a status of birch's."
+
+
 cdef int raise_for(Status status) except -1:
-    """Turn a status into an exception. Callers explain bad input themselves, with its place."""
     if status == INTERRUPTED:
         reraise_if_set()
-    if status == NO_MEMORY:
-        raise MemoryError("birch could not allocate memory.")
-    if status == MISMATCH:
-        raise ValueError("Trees can be merged only if n_features, absorption and covariance match.")
     if status != OK:
-        raise ValueError(f"birch's core refused its input with status {status}.")
+        raise (MemoryError if status == NO_MEMORY else ValueError)(status_message(status).decode())
     return 0

@@ -1,4 +1,6 @@
+from birch._core.features cimport Shape
 from birch._core.rows cimport Rows
+from birch._core.runtime cimport Status
 
 
 # Within these limits n · |x − μ|² cannot overflow, whatever the number and width of the rows.
@@ -12,3 +14,5 @@ cdef inline double largest_weight() noexcept nogil:
 
 cdef Py_ssize_t first_bad_row(const Rows* rows, Py_ssize_t n_rows, int n_threads) noexcept nogil
 cdef Py_ssize_t first_bad_weight(const double* weights, Py_ssize_t n_rows) noexcept nogil
+cdef Status check_rows(const Rows* rows, Py_ssize_t n_rows, int n_threads) noexcept nogil
+cdef bint are_sound_features(const double* features, Py_ssize_t count, const Shape* shape) noexcept nogil

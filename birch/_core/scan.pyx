@@ -1,11 +1,12 @@
-"""Find the values that the core cannot take. Both searches return −1 if there is none."""
+"""Find the values that the core cannot take. The searches return −1 if there is none."""
 
 from cython.parallel cimport prange
 from libc.float cimport FLT_MAX
 from libc.math cimport fabs, fabsf
 
+from birch._core.features cimport MEAN, SSE, WEIGHT
 from birch._core.rows cimport row_at
-from birch._core.runtime cimport available_threads, threads_for
+from birch._core.runtime cimport BAD_VALUE, BAD_WEIGHT, OK, available_threads, threads_for
 
 
 cdef enum:
@@ -51,3 +52,24 @@ cdef Py_ssize_t first_bad_weight(const double* weights, Py_ssize_t n_rows) noexc
         if not 0 <= weights[row] <= largest_weight():
             return row
     return -1
+
+
+cdef Status check_rows(const Rows* rows, Py_ssize_t n_rows, int n_threads) noexcept nogil:
+    if rows.weights != NULL and first_bad_weight(rows.weights, n_rows) >= 0:
+        return BAD_WEIGHT
+    if n_rows == 1:  # callers who feed single rows feel every instruction
+        return BAD_VALUE if any_bad(rows, 0, rows.n_features) else OK
+    return BAD_VALUE if first_bad_row(rows, n_rows, n_threads) >= 0 else OK
+
+
+cdef bint are_sound_features(const double* features, Py_ssize_t count, const Shape* shape) noexcept nogil:
+    """Whether features from outside are such as rows within the limits could have made."""
+    cdef Py_ssize_t _, j
+    for _ in range(count):
+        if not (0 < features[WEIGHT] <= 1e20 * largest_weight() and features[SSE] >= 0):
+            return False
+        for j in range(SSE, shape.width):
+            if not fabs(features[j]) <= (2 * largest_value() if MEAN <= j < MEAN + shape.n_features else 1e300):
+                return False
+        features += shape.width
+    return True

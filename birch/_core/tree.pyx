@@ -15,7 +15,7 @@ from birch._core.rows cimport rows_from
 from birch._core.runtime cimport (
     INTERRUPTED, MISMATCH, NO_MEMORY, OK, allocate, interrupted, release,
 )
-from birch._core.waiting cimport fill_waiting, keep_waiting, prepare_waiting, waiting_rows
+from birch._core.waiting cimport fill_waiting, keep_waiting, waiting_rows
 from birch._core.workspace cimport Workspace, close_workspace, open_workspace
 
 
@@ -106,10 +106,8 @@ cdef Status copy_tree(Tree** result, const Tree* tree) noexcept nogil:
     cdef Rows rows = waiting_rows(tree)
     cdef Tree* copy
     cdef Status status = copy_without_waiting(&copy, tree)
-    if status == OK and tree.waiting.count:
-        status = prepare_waiting(copy, &rows)
-        if status == OK:
-            fill_waiting(copy, &rows, tree.waiting.count)
+    if status == OK and tree.waiting.count and fill_waiting(copy, &rows, tree.waiting.count) < 0:
+        status = NO_MEMORY
     return hand_over(result, copy, status)
 
 
@@ -141,20 +139,12 @@ cdef bint all_positive(const double* weights, Py_ssize_t count) noexcept nogil:
     return True
 
 
-cdef Status insert_rows(Tree* tree, const Rows* rows, Py_ssize_t n_rows) noexcept nogil:
-    """Phase 1, for contiguous rows that scan.pyx has passed.
-
-    On NO_MEMORY the tree is valid, keeps all earlier rows, and n_samples counts what it holds.
-    """
+cdef Status insert_blocks(Tree* tree, const Rows* rows, Py_ssize_t n_rows) noexcept nogil:
     cdef int32_t block_rows = tree.plan.block_rows, n_out
     cdef Py_ssize_t done = 0, n_read
     cdef Rows rest, block
     cdef Workspace work
-    cdef Status status = OK
-    work.allocation = NULL
-    tree.revision += 1
-    if n_rows >= block_rows - tree.waiting.count:
-        status = open_workspace(&work, &tree.plan, NULL)
+    cdef Status status = open_workspace(&work, &tree.plan, NULL)
     while done < n_rows and status == OK:
         rest, n_out = rows_from(rows, done), block_rows
         if (
@@ -164,17 +154,30 @@ cdef Status insert_rows(Tree* tree, const Rows* rows, Py_ssize_t n_rows) noexcep
             status = insert_block(tree, &rest, &n_out, &work)
             n_read = block_rows - n_out
         else:
-            status = prepare_waiting(tree, &rest)
-            n_read = fill_waiting(tree, &rest, n_rows - done) if status == OK else 0
-            if status == OK and tree.waiting.count == block_rows:
+            n_read = fill_waiting(tree, &rest, n_rows - done)
+            if n_read < 0:
+                status, n_read = NO_MEMORY, 0
+            elif tree.waiting.count == block_rows:
                 block = waiting_rows(tree)
                 status = insert_block(tree, &block, &n_out, &work)
                 keep_waiting(tree, work.queue + block_rows - n_out, n_out, work.spare)
         done += n_read
     tree.n_samples += done
-    if work.allocation != NULL:
-        close_workspace(&work)
+    close_workspace(&work)
     return status
+
+
+cdef Status insert_rows(Tree* tree, const Rows* rows, Py_ssize_t n_rows) noexcept nogil:
+    """Phase 1, for contiguous rows that scan.pyx has passed.
+
+    On NO_MEMORY the tree is valid, keeps all earlier rows, and n_samples counts what it holds.
+    """
+    tree.revision += 1
+    if n_rows >= tree.plan.block_rows - tree.waiting.count:
+        return insert_blocks(tree, rows, n_rows)
+    cdef Py_ssize_t n_read = fill_waiting(tree, rows, n_rows)
+    tree.n_samples += max(n_read, 0)
+    return OK if n_read >= 0 else NO_MEMORY
 
 
 cdef Status condensed_tree(

@@ -3,10 +3,10 @@
 from libc.string cimport memcpy, memmove, memset
 
 from birch._core.rows cimport row_at, weight_at
-from birch._core.runtime cimport NO_MEMORY, OK, allocate, reallocate
+from birch._core.runtime cimport NO_MEMORY, OK, Status, allocate, reallocate
 
 
-cdef Status prepare_waiting(Tree* tree, const Rows* rows) noexcept nogil:
+cdef inline Status prepare_waiting(Tree* tree, const Rows* rows) noexcept nogil:
     """Make the buffer able to hold rows of this kind, exactly."""
     cdef Waiting* waiting = &tree.waiting
     cdef Py_ssize_t d = rows.n_features, i
@@ -43,8 +43,10 @@ cdef inline void append_rows(Tree* tree, const Rows* rows, Py_ssize_t start, Py_
 
 cdef Py_ssize_t fill_waiting(Tree* tree, const Rows* rows, Py_ssize_t n_rows) noexcept nogil:
     """Copy contiguous rows until the block is full, less those of weight 0; return how many
-    were read. prepare_waiting must have seen these rows."""
+    were read, or −1 for want of memory."""
     cdef Py_ssize_t row = 0
+    if prepare_waiting(tree, rows) != OK:
+        return -1
     if rows.weights == NULL:
         row = min(n_rows, tree.plan.block_rows - tree.waiting.count)
         append_rows(tree, rows, 0, row)
