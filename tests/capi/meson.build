@@ -1,0 +1,8 @@
+project('birch-probe', 'c', 'cython')
+
+py = import('python').find_installation(pure: false)
+birch_include = run_command(
+  py, '-c', 'import birch; print(birch.get_include())', check: true,
+).stdout().strip()
+
+py.extension_module('probe', 'probe.pyx', c_args: '-I' + birch_include, install: true)

@@ -1,0 +1,101 @@
+"""Fuzz birch.load: python tests/fuzz_load.py [CASES [SEED]]
+
+Random bytes would stop at the checksums, so most cases change one value and seal the file again.
+Each file must raise ValueError, or give a model whose tree is valid and can go on.
+"""
+
+import contextlib
+import json
+import sys
+import tempfile
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+import birch
+from birch._storage import _as_bytes, _digest
+
+ODD_VALUES = [0, -1, 1, 3, 70, 2**31, 2**63, 10**400, 0.5, 1e308, np.nan, None, True, "", "full", [], {}]
+
+
+def reseal(path, arrays, version=1):
+    data = {name: array for name, array in arrays.items() if name not in ("header", "content")}
+    digest = _digest(arrays["content"].tobytes().decode(), data)
+    header = json.dumps({"format": "birch", "version": version, "sha256": digest})
+    np.savez(path, **arrays | {"header": _as_bytes(header)})
+
+
+def places_in(value):
+    for key, item in value.items():
+        yield value, key
+        if isinstance(item, dict):
+            yield from places_in(item)
+
+
+def mutate_content(arrays, rng):
+    content = json.loads(arrays["content"].tobytes())
+    places = list(places_in(content))
+    (parent, key), (other, other_key) = (places[i] for i in rng.integers(len(places), size=2))
+    if rng.random() < 0.1:
+        del parent[key]
+    elif rng.random() < 0.2:
+        parent[key] = json.loads(json.dumps(other[other_key]))
+    else:
+        parent[key] = ODD_VALUES[rng.integers(len(ODD_VALUES))]
+    return {"content": _as_bytes(json.dumps(content))}
+
+
+def mutate_array(arrays, rng):
+    name = rng.choice([name for name in arrays if name.startswith("array")])
+    array = arrays[name].copy()
+    if array.size:
+        value = np.array(rng.choice([0, -1, 2, 1e9, 1e119, 1e299, 1e-320, np.inf, np.nan]))
+        array.flat[rng.integers(array.size)] = value.astype(array.dtype)
+    forms = [array, array, array[1:], array.T, array.ravel(), array.repeat(2, axis=0), array.astype("i1")]
+    return {name: forms[rng.integers(len(forms))]}
+
+
+def exercise(model, rng):
+    X, tree = rng.normal(size=(300, 2)), getattr(model, "tree_", model)
+    if not isinstance(tree, birch.CFTree):
+        return
+    tree.validate()
+    if tree.n_features == 2:
+        tree.insert(X)
+    tree.merge(tree)
+    tree.condense(3).validate()
+    # A forged model may be nonsense, but it must fail in Python and not in the core.
+    with contextlib.suppress(Exception):
+        model.score(X)
+        model.partial_fit(X)
+
+
+def try_mutations(n_cases, seed, folder):
+    """Return how many of the files loaded."""
+    rng, path, n_loaded = np.random.default_rng(seed), folder / "case.npz", 0
+    originals = sorted((Path(__file__).parent / "data").glob("*.npz"))
+    for _ in range(n_cases):
+        original = originals[rng.integers(len(originals))]
+        with warnings.catch_warnings(action="ignore"):
+            if rng.random() < 0.2:
+                raw = np.fromfile(original, np.uint8)
+                raw[rng.integers(len(raw), size=2)] = rng.integers(256, size=2)
+                raw.tofile(path)
+            else:
+                with np.load(original) as archive:
+                    arrays = dict(archive)
+                reseal(path, arrays | rng.choice([mutate_content, mutate_array])(arrays, rng))
+            try:
+                model = birch.load(path)
+            except ValueError:
+                continue
+            exercise(model, rng)
+            n_loaded += 1
+    return n_loaded
+
+
+if __name__ == "__main__":
+    n_cases, seed = [*map(int, sys.argv[1:]), *[20_000, 0][len(sys.argv) - 1 :]]
+    with tempfile.TemporaryDirectory() as folder:
+        print(f"{try_mutations(n_cases, seed, Path(folder))} of {n_cases} files loaded, none did harm")

@@ -1,0 +1,166 @@
+"""Build the embedding examples and a probe against the installed package, and run them."""
+
+import importlib
+import shutil
+import sys
+import sysconfig
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import DISTANCES, ROOT, blobs, fingerprint, held, run, tree_of
+from numpy.testing import assert_allclose, assert_array_equal
+
+import birch
+from birch._core.runtime import fail_allocation
+
+EXAMPLES = ROOT / "docs/examples"
+OK, NO_MEMORY, BAD_OPTION, BAD_VALUE, BAD_WEIGHT, MISMATCH, BAD_ARGUMENT = range(7)
+X = blobs(50_000, 3, 8)[0]
+
+
+@pytest.fixture(scope="module")
+def build(tmp_path_factory):
+    def build(source, module):
+        folder = tmp_path_factory.mktemp(module)
+        shutil.copytree(source, folder / "source")
+        pip = "-m pip install --no-build-isolation --no-deps --no-index --target site ./source"
+        run(sys.executable, *pip.split(), cwd=folder)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.syspath_prepend(folder / "site")
+            return importlib.import_module(module)
+
+    return build
+
+
+@pytest.fixture(scope="module")
+def probe(build):
+    return build(ROOT / "tests/capi", "probe")
+
+
+def test_the_cython_example(build):
+    example = build(EXAMPLES / "cython_extension", "birch_cython_example")
+    tree, expected = example.summarise(X), tree_of(X)
+    assert fingerprint(tree) == fingerprint(expected)
+    example.add_row(tree, X[0], 2.5)
+    expected.insert(X[:1], [2.5])
+    assert fingerprint(tree) == fingerprint(expected)
+    with pytest.raises(ValueError, match="NaN"):
+        example.summarise(X * np.nan)
+
+
+def test_the_c_example_in_several_threads(build):
+    example = build(EXAMPLES / "c_extension", "birch_c_example")
+    parts = [X[start:] for start in range(6)]
+    with ThreadPoolExecutor(3) as pool:
+        for tree, part in zip(pool.map(example.summarise, parts), parts, strict=True):
+            assert fingerprint(tree) == fingerprint(tree_of(part))
+
+
+def test_the_c_program(tmp_path):
+    (tmp_path / "native.ini").write_text(f"[binaries]\npython = '{sys.executable}'\n")
+    run("meson", "setup", "--native-file=native.ini", "build", EXAMPLES / "c_program", cwd=tmp_path)
+    run("meson", "compile", "-C", "build", cwd=tmp_path)
+    library = sysconfig.get_config_var("LIBDIR")
+    first, *centres = run(tmp_path / "build/cluster", cwd=tmp_path, LD_LIBRARY_PATH=library).stdout.splitlines()
+    assert first.startswith("300000 rows")
+    assert sorted(centres) == ["0.5 0.5", "10.5 0.5", "20.5 0.5"]
+
+
+@pytest.mark.parametrize("language", ["-xc -std=c99", "-xc++ -std=c++11"])
+def test_the_header_compiles_without_warnings(language, tmp_path):
+    if "++" in language and not shutil.which("c++"):
+        pytest.skip("no C++ compiler")
+    (tmp_path / "user").write_text("#include <birch.h>\n")
+    flags = f"{language} -Wall -Wextra -Wconversion -pedantic -Werror -fsyntax-only".split()
+    system = ["-isystem", sysconfig.get_path("include")]
+    assert run("cc", *flags, *system, f"-I{birch.get_include()}", "user", cwd=tmp_path).stderr == ""
+
+
+def test_a_consumer_of_a_newer_table_names_both_versions(build, tmp_path):
+    source = shutil.copytree(EXAMPLES / "c_extension", tmp_path / "newer")
+    header = Path(birch.get_include(), "birch.h").read_text()
+    (source / "birch.h").write_text(header.replace("API_VERSION 1", "API_VERSION 99"))
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(ImportError, match=r"version 99 .* version 1\."):
+        patch.delitem(sys.modules, "birch_c_example", raising=False)
+        build(source, "birch_c_example")
+
+
+def test_options_rows_and_readers_match_pythons(probe, rng):
+    options = {"max_subclusters": 300, "branching_factor": 7, "outlier_weight_ratio": 0.4, "delay_split": True}
+    single, weights = X.astype(np.float32), rng.random(len(X))
+    expected = tree_of(single, weights, distance="variance", absorption="radius", covariance="diag", **options)
+    _, tree = probe.new(3, distance=4, absorption=5, covariance=1, **options)
+    assert probe.insert(tree, single, weights) == OK
+    assert fingerprint(tree) == fingerprint(expected)
+    assert fingerprint(probe.condense(tree, 50)) == fingerprint(expected.condense(50))
+
+    about, subclusters, outliers, leaves = probe.read(tree)
+    for name in about.keys() - {"feature_size", "n_outliers", "root", "first_leaf"}:
+        assert about[name] == getattr(tree, name)
+    assert_array_equal(subclusters, tree.subclusters()._table)
+    assert_array_equal(outliers, tree.outliers()._table)
+    assert [leaf[3:] for leaf in leaves] == [(len(n.features), n.features.weights[0]) for n in tree.leaves()]
+    assert (leaves[0][:2], leaves[-1][2]) == ((about["first_leaf"], -1), -1)
+    assert all(a[2] == b[0] and b[1] == a[0] for a, b in pairwise(leaves))
+
+    assert probe.merge(tree, expected) == OK
+    expected.merge(expected)
+    assert fingerprint(tree) == fingerprint(expected)
+
+
+def test_an_older_options_struct_gets_defaults_for_the_rest(probe):
+    _, tree = probe.new(2, size=24, threshold=0.5, covariance=2)
+    assert (tree.threshold, tree.covariance) == (0.5, "spherical")
+    assert probe.new(2, size=10_000)[0] == BAD_ARGUMENT
+
+
+@pytest.mark.parametrize(("linkage", "code", "passes"), [("ward", 0, 1), ("complete", 5, 0)])
+def test_cluster_and_assign_match_birch(probe, linkage, code, passes):
+    model = birch.Birch(n_clusters=8, linkage=linkage, condense_to=None, covariance="full").fit(X)
+    labels, centres = probe.cluster(model.subclusters_._table, 3, 2, 8, code, passes)
+    assert_array_equal(labels, model.subcluster_labels_)
+    assert_array_equal(centres, model.cluster_centers_)
+    for rows in X, X.astype(np.float32):
+        assert_array_equal(probe.assign(rows, model.subcluster_centers_), model.predict_subcluster(rows))
+
+
+def test_feature_algebra(probe):
+    features = birch.ClusterFeatures.from_points(X[:9], covariance="full").grouped(np.arange(9) % 2)
+    (a, b), total = features, features.total()
+    expected = [a.distances(b, kind)[0, 0] for kind in DISTANCES] + [*total.radii, *total.diameters]
+    assert_allclose(probe.algebra(a._table[0], b._table[0], 3, 2), expected)
+    assert_allclose(a.covariances, total.covariances)
+
+
+def test_errors_return_a_status_and_change_nothing(probe):
+    tree = tree_of(X[:999])
+    before = fingerprint(tree)
+    assert set(probe.with_null_pointers(tree)) == {BAD_ARGUMENT}
+    assert probe.insert(tree, np.vstack([X, [0, np.nan, 0]])) == BAD_VALUE
+    assert probe.insert(tree, np.float32([[0, np.inf, 0]])) == BAD_VALUE
+    assert probe.insert(tree, X[:2], np.array([1.0, -1])) == BAD_WEIGHT
+    assert probe.merge(tree, birch.CFTree(2)) == MISMATCH
+    assert probe.condense(tree, 0) == probe.cluster(np.ones((2, 3)), 1, 0, 3, 0, 0) == BAD_ARGUMENT
+    assert probe.cluster(np.zeros((2, 3)), 1, 0, 1, 0, 0) == probe.assign(X * np.nan, X[:2]) == BAD_VALUE
+    assert fingerprint(tree) == before
+    for option, value in {"distance": 9, "page_size": 8, "threshold": np.nan, "memory_limit": -7}.items():
+        status, message = probe.new(2, **{option: value})
+        assert status == BAD_OPTION
+        assert option in message
+    assert len({probe.message_of(status) for status in range(8)}) == 8
+    with pytest.raises(TypeError, match="CFTree"):
+        probe.insert("a tree", X)
+
+
+@pytest.mark.parametrize("nth", range(1, 6))
+def test_a_failed_allocation_returns_a_status(probe, nth):
+    tree = tree_of(X[:999])
+    fail_allocation(nth)
+    status = probe.insert(tree, X)
+    fail_allocation(0)
+    assert status == NO_MEMORY
+    tree.validate()
+    assert held(tree).weights == tree.n_samples >= 999

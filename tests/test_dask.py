@@ -1,0 +1,71 @@
+import os
+
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+from helpers import blobs, estimator, held, sse
+from numpy.testing import assert_allclose, assert_array_equal
+
+import birch
+
+X = blobs(120_000, 4, 12, spread=4)[0]
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with LocalCluster(n_workers=2, processes=True, **options) as cluster, Client(cluster) as client:
+        yield client
+
+
+def test_workers_give_the_sse_of_one_machine(client, name):
+    rows = da.from_array(X, chunks=(11_000, 3))
+    model = birch.dask.fit(estimator(name, 12), rows)
+    labels = birch.dask.predict(model, rows)
+    assert isinstance(labels, da.Array)
+    assert not hasattr(model, "labels_")
+    assert_array_equal(labels.compute(), model.predict(X))
+    assert sse(X, model.predict(X)) <= 1.01 * sse(X, estimator(name, 12).fit_predict(X))
+
+
+def test_frames_with_weights_passes_and_empty_partitions(client, rng):
+    whole = pd.DataFrame(X, columns=list("abcd")).assign(weight=rng.random(len(X)))
+    frame = dd.from_pandas(whole, npartitions=5)
+    frame, whole = frame[frame.index >= 50_000], whole[50_000:]
+    rows, local = frame[list("abcd")], whole[list("abcd")]
+    first, second = (
+        birch.dask.fit(birch.Birch(n_clusters=12, refine_passes=n), rows, frame.weight) for n in (1, 2)
+    )
+    labels = birch.dask.predict(first, rows).compute()
+    means = [np.average(local[labels == c], 0, whole.weight[labels == c]) for c in range(12)]
+    assert_allclose(second.cluster_centers_, means)
+    assert list(second.feature_names_in_) == list("abcd")
+    with pytest.raises(ValueError, match="feature names"):
+        birch.dask.predict(first, frame[list("dcba")])
+
+
+def test_each_row_counts_once_when_a_worker_dies(client, tmp_path):
+    marker = tmp_path / "died"
+
+    def die_once(block, block_id=None):
+        if block_id[0] == 7 and not marker.exists():
+            marker.touch()
+            os._exit(1)
+        return block
+
+    tree = birch.dask.build_tree(da.from_array(X, chunks=(6000, 4)).map_blocks(die_once, meta=X[:0]))
+    assert marker.exists()
+    tree.validate()
+    assert tree.n_samples == held(tree).weights == len(X)
+    assert_allclose(held(tree).sse, X.var(axis=0).sum() * len(X))
+
+
+def test_bad_input_changes_nothing(client):
+    model = birch.Birch().fit(X[:99])
+    for rows, message in (X, "Dask"), (da.from_array(X * np.nan), "NaN"):
+        with pytest.raises(ValueError, match=message):
+            birch.dask.fit(model, rows)
+    assert model.tree_.n_samples == 99

@@ -1,0 +1,44 @@
+"""Everything that the manual shows must run."""
+
+import doctest
+import importlib
+import re
+import runpy
+
+import numpy as np
+import pytest
+from helpers import ROOT
+
+PAGES = [page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))] if "```python" in page.read_text("utf-8")]
+EXAMPLES = {
+    "colours": ({"step": 4}, lambda model: model.n_clusters_ == 16),
+    "separate_pixels": ({"step": 4}, lambda parts: np.bincount(parts).min() > 100),
+    "codebook": ({"n_words": 64, "step": 2}, lambda decibels: decibels > 20),
+    "choose_k": ({"n_batches": 1}, lambda model: model.n_components == 6),
+    "pictures": ({"size": 200}, lambda model: model.n_clusters_ == 12),
+}
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_pages_code_runs_from_top_to_bottom(page):
+    blocks = re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+    assert blocks
+    exec(compile("\n".join(blocks), page.name, "exec"), {})
+
+
+@pytest.mark.parametrize("example", EXAMPLES)
+def test_example(example, tmp_path):
+    arguments, is_right = EXAMPLES[example]
+    assert is_right(runpy.run_path(str(ROOT / f"docs/examples/{example}.py"))["main"](**arguments))
+    assert (tmp_path / f"{example}.png").stat().st_size > 10_000
+
+
+@pytest.mark.parametrize("module", ["_tree", "_features", "_birch", "_kmeans", "_mixture"])
+def test_docstring_examples(module):
+    result = doctest.testmod(importlib.import_module(f"birch.{module}"))
+    assert result.attempted > result.failed == 0

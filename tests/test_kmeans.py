@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+from helpers import blobs, separated, sse, tree_of
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.cluster import KMeans
+
+from birch import BirchKMeans, ClusterFeatures
+from birch._core.py_arrays import plus_plus
+
+
+@pytest.mark.parametrize("max_iter", [1, 3, 300])
+def test_one_row_per_entry_gives_scikit_learns_result(rng, max_iter):
+    X, weights = blobs(900, 4, 6, spread=1.5)[0], rng.uniform(0.5, 2, 900)
+    options = {"init": X[:6], "n_init": 1, "max_iter": max_iter, "tol": 0}
+    ours = BirchKMeans(6, threshold=0, **options).fit(X, sample_weight=weights)
+    theirs = KMeans(6, **options).fit(X, sample_weight=weights)
+    assert_allclose(ours.cluster_centers_, theirs.cluster_centers_, atol=1e-12)
+    assert_array_equal(ours.labels_, theirs.labels_)
+    assert_allclose(ours.transform(X), theirs.transform(X), atol=1e-7)
+    assert_allclose([ours.inertia_, ours.score(X)], [theirs.inertia_, theirs.score(X)])
+    assert ours.n_iter_ == theirs.n_iter_
+
+
+@pytest.mark.parametrize("init", ["k-means++", "trunk", "tree"])
+def test_each_seeding_is_as_good_as_kmeans(init):
+    X = blobs(30_000, 5, 25, spread=5)[0]
+    model = BirchKMeans(25, init=init, random_state=0).fit(X)
+    assert sse(X, model.labels_) <= 1.01 * KMeans(25, n_init=1, random_state=0).fit(X).inertia_
+    again = BirchKMeans(25, init=init, random_state=0).fit(X)
+    assert_array_equal(model.cluster_centers_, again.cluster_centers_)
+
+
+def test_seeds_are_drawn_by_s_plus_weighted_squared_distance():
+    features = ClusterFeatures([1, 2, 1], [[0], [1], [2]], [0, 6, 0])  # chances of 0, 8 and 4
+    draws = (np.arange(300) + 0.5) / 300
+    seconds = [plus_plus(features._table, 1, np.array([[0.0], [u]]))[1] for u in draws]
+    assert np.bincount(seconds).tolist() == [0, 200, 100]
+
+
+def test_empty_clusters_are_reseeded():
+    X = separated(3000, 2, 3)[0]
+    model = BirchKMeans(3, init=[[0, 0], [1e6, 1e6], [1e6, 1e6]]).fit(X)
+    assert np.bincount(model.labels_, minlength=3).min() > 0
+
+
+def test_inertia_from_the_features_is_that_of_the_rows():
+    X = separated(20_000, 3, 4)[0]
+    model = BirchKMeans(4, random_state=0).fit_tree(tree_of(X, outlier_weight_ratio=0.25))
+    assert_allclose(model.inertia_, -model.score(X))
+
+
+def test_passes_over_the_rows_lower_the_inertia():
+    X = blobs(9000, 2, 6, spread=2)[0]
+    one, three = (BirchKMeans(6, max_subclusters=20, refine_passes=n, random_state=0).fit(X) for n in (1, 3))
+    assert three.inertia_ < one.inertia_

@@ -1,0 +1,193 @@
+"""Failed allocations, threads, forks and Ctrl-C."""
+
+import multiprocessing
+import signal
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count
+
+import numpy as np
+import pytest
+from helpers import blobs, estimator, fingerprint, held, separated, tree_of
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.metrics import adjusted_rand_score
+
+import birch
+from birch._core.runtime import fail_allocation
+
+X = blobs(40_000, 2, 6)[0]
+posix_only = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs POSIX")
+
+
+def each_failure(prepare, act):
+    """Fail the first allocation of `act`, then the second, and so on. Yield (subject, raised)."""
+    for nth in count(1):
+        subject = prepare()
+        fail_allocation(nth)
+        try:
+            act(subject)
+            has_raised = False
+        except MemoryError:
+            has_raised = True
+        finally:
+            not_reached = fail_allocation(0)
+        if not_reached:
+            assert nth > 1
+            return
+        yield subject, has_raised
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"branching_factor": 5},
+        {"max_subclusters": 300, "delay_split": True, "outlier_weight_ratio": 0.5},
+        {"memory_limit": 60_000, "delay_split": True, "outlier_weight_ratio": 0.5},
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("n_before", [1, 900])
+def test_a_failed_insert_leaves_a_valid_tree_with_all_earlier_rows(options, n_before):
+    def prepare():
+        return tree_of(X[:n_before].astype(np.float32), np.full(n_before, 1e6), **options)
+
+    for tree, has_raised in each_failure(prepare, lambda tree: tree.insert(X)):
+        tree.validate()
+        assert has_raised or tree.n_samples == n_before + len(X)
+        assert held(tree).weights == 1e6 * n_before + tree.n_samples - n_before
+        tree.insert(X)
+        tree.validate()
+
+
+@pytest.mark.parametrize(
+    "act",
+    [
+        lambda tree: tree.merge(tree),
+        lambda tree: tree.condense(9),
+        lambda tree: tree.copy(),
+        lambda tree: birch.CFTree(1).__setstate__(tree.__getstate__()),
+    ],
+)
+def test_other_failures_leave_the_tree_as_it_was(act):
+    original = tree_of(X[:17_000], max_subclusters=200, delay_split=True, outlier_weight_ratio=0.5)
+    for tree, has_raised in each_failure(original.copy, act):
+        tree.validate()
+        assert not has_raised or fingerprint(tree) == fingerprint(original)
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_a_failed_fit_changes_nothing(name, method):
+    def prepare():
+        options = {"n_init": 1} if name == "BirchKMeans" else {}
+        return estimator(name, 2, max_subclusters=40, **options).fit(X[:200])
+
+    before = fingerprint(prepare().tree_)
+    for model, has_raised in each_failure(prepare, lambda model: getattr(model, method)(X[:600])):
+        assert has_raised
+        assert fingerprint(model.tree_) == before
+        assert_array_equal(model.predict(X[:200]), model.labels_)
+
+
+def test_failures_leak_nothing():
+    def fail_everywhere():
+        model = birch.Birch(outlier_weight_ratio=0.5, delay_split=True, max_subclusters=1200)
+        return sum(raised for _, raised in each_failure(lambda: model, lambda m: m.fit(X[:18_000])))
+
+    fail_everywhere()
+    tracemalloc.start()
+    assert fail_everywhere() > 10
+    left = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert left < 50_000
+
+
+def test_the_budget_holds_at_every_moment():
+    limit, rows = 2_000_000, np.random.default_rng(0).random((600_000, 2))
+    tracemalloc.start()
+    tree = tree_of(rows, memory_limit=limit, n_threads=1, delay_split=True, outlier_weight_ratio=0.25)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert tree.n_rebuilds > 2
+    assert limit / 2 < tree.nbytes <= limit
+    assert peak < tree.nbytes + 500_000  # a call's scratch: 40 bytes for each row of a block
+
+
+def test_row_counts_are_64_bits():
+    tree = tree_of(X[:3])
+    for _ in range(40):
+        tree.merge(tree)
+    assert tree.n_samples == held(tree).weights == 3 * 2**40
+
+
+def test_threads_share_a_tree():
+    tree, other = birch.CFTree(2), birch.CFTree(2)
+
+    def work(part):
+        tree.insert(part)
+        other.merge(tree)
+        tree.validate()
+        return tree.subclusters().weights.sum()
+
+    with ThreadPoolExecutor(4) as pool:
+        seen = list(pool.map(work, np.split(X, 20)))
+    assert all(weight % 2000 == 0 for weight in seen)
+    assert_allclose(held(tree).sse, X.var(axis=0).sum() * len(X))
+
+
+@pytest.mark.parametrize("compute_labels", [True, False])
+def test_threads_share_a_model(name, compute_labels):
+    rows, y = separated(12_000, 2, 4)
+    model = estimator(name, 4, compute_labels=compute_labels, max_subclusters=200)
+    with ThreadPoolExecutor(4) as pool:
+        seen = list(pool.map(lambda part: model.partial_fit(part).predict(rows), np.split(rows, 24)))
+    assert model.tree_.n_samples == len(rows)
+    assert adjusted_rand_score(y, seen[0]) == 1
+    assert all(np.array_equal(labels, seen[0]) for labels in seen)
+
+
+def inertia_with_threads():
+    return birch.Birch(n_clusters=6, n_threads=2).fit(np.tile(X, 8)).inertia_
+
+
+@posix_only
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_child_works_after_the_parent_used_threads():
+    expected = inertia_with_threads()
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(inertia_with_threads).get(timeout=120) == expected
+
+
+@pytest.fixture
+def press_ctrl_c():
+    """Interrupt after some CPU time, so that a busy machine cannot make it come too early."""
+    previous = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    yield lambda seconds: signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+    signal.signal(signal.SIGVTALRM, previous)
+
+
+@posix_only
+def test_ctrl_c_keeps_a_prefix_of_the_rows(press_ctrl_c):
+    endless, tree = np.broadcast_to([1.0, 2.0], (10**12, 2)), birch.CFTree(2)
+    press_ctrl_c(0.2)
+    with pytest.raises(KeyboardInterrupt):
+        tree.insert(endless)
+    tree.validate()
+    assert 0 < tree.n_samples == held(tree).weights
+
+
+@posix_only
+@pytest.mark.parametrize(
+    "options",
+    [("Birch", 3, {"condense_to": None}), ("BirchKMeans", 50_000, {}), ("BirchKMeans", 3, {"n_init": 10**9})],
+    ids=str,
+)
+def test_ctrl_c_stops_phase_3(press_ctrl_c, rng, options):
+    # Left alone, each of these would run for minutes or more.
+    name, k, extra = options
+    tree, model = tree_of(rng.random((300_000, 2)), threshold=0), estimator(name, k, **extra)
+    tree.validate()
+    press_ctrl_c(0.3)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit_tree(tree)
+    assert not hasattr(model, "tree_")

@@ -1,0 +1,254 @@
+import copy
+import pickle
+import re
+from itertools import pairwise
+
+import numpy as np
+import pytest
+import reference
+from helpers import ABSORPTIONS, COVARIANCES, DISTANCES, blobs, fingerprint, held, tree_of
+from numpy.testing import assert_allclose
+
+from birch import CFTree, ClusterFeatures
+
+
+def random_options(rng):
+    options = {
+        "distance": str(rng.choice(DISTANCES)),
+        "absorption": str(rng.choice(ABSORPTIONS)),
+        "covariance": str(rng.choice(COVARIANCES)),
+        "merge_refinement": bool(rng.integers(2)),
+        "delay_split": bool(rng.integers(2)),
+        "outlier_weight_ratio": [None, 0.25, 0.9][rng.integers(3)],
+        "branching_factor": [None, 3, 4, 9][rng.integers(4)],
+    }
+    budgets = [
+        {"max_subclusters": int(rng.choice([1, 2, 17, 300]))},
+        {"memory_limit": int(rng.integers(100_000, 200_000))},
+        {"memory_limit": 150_000, "max_subclusters": 50, "threshold": 0.1},
+        {"threshold": 2.0},
+    ]
+    return options | budgets[rng.integers(4)]
+
+
+def random_rows(rng):
+    d = rng.choice([1, 2, 3, 5, 18] if rng.random() < 0.5 else [2, 9])
+    X, _ = blobs(rng.integers(1, 4000), d, 6, rng.integers(99), ordered=rng.integers(2))
+    X = [X, X.round(), np.exp(X / 4)][rng.integers(3)]
+    return X, [None, rng.integers(0, 4, len(X)) + (np.arange(len(X)) == 0), rng.random(len(X))][rng.integers(3)]
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_invariants_budget_and_totals_across_options(seed):
+    rng = np.random.default_rng(seed)
+    options, (X, weights) = random_options(rng), random_rows(rng)
+    if X.shape[1] > 9 and "memory_limit" in options:
+        options["memory_limit"] *= 4
+    tree, thresholds = CFTree(X.shape[1], **options), []
+    for part in np.array_split(np.arange(len(X)), min(3, len(X))):
+        tree.insert(X[part], None if weights is None else weights[part])
+        tree.validate()
+        assert tree.nbytes <= options.get("memory_limit", np.inf)
+        assert tree.n_subclusters <= options.get("max_subclusters", np.inf)
+        thresholds.append(tree.threshold)
+    assert min(thresholds) >= options.get("threshold", 0)
+    assert fingerprint(tree) == fingerprint(tree_of(X, weights, **options))
+
+    expected = ClusterFeatures.from_points(X, weights, options["covariance"]).total()
+    small = tree.condense(5)
+    small.validate()
+    assert small.n_subclusters <= 5
+    assert small.threshold >= tree.threshold
+    for total in held(tree), held(small):
+        assert_allclose(total.weights, expected.weights)
+        assert_allclose(total.means, expected.means, atol=1e-9 * np.abs(X).max())
+        assert_allclose(total.covariances, expected.covariances, atol=1e-9 * X.var())
+
+
+@pytest.mark.parametrize(("n", "d"), [(70_000, 2), (40_000, 3), (40_000, 20), (9000, 150)])
+@pytest.mark.parametrize("ordered", [False, True])
+def test_same_rows_give_the_same_tree(rng, n, d, ordered):
+    X = blobs(n, d, 20, ordered=ordered)[0].astype(np.float32)
+    expected = fingerprint(tree_of(X, n_threads=1))
+    assert fingerprint(tree_of(X, n_threads=2)) == expected
+    assert fingerprint(tree_of(np.asfortranarray(X, np.float64), np.ones(n))) == expected
+
+    tree = CFTree(d)
+    for index, part in enumerate(np.split(X, np.sort(rng.choice(n - 1, 7, replace=False)) + 1)):
+        tree.insert(part.astype(np.float64) if index == 3 else part)
+        repr(tree)  # looking must change nothing
+        tree = [copy.copy, copy.deepcopy, lambda same: same][index % 3](tree)
+    assert fingerprint(tree) == expected
+
+
+def test_rows_of_no_weight_are_as_if_absent(rng):
+    X, weights = blobs(50_000, 2, 9)[0], rng.integers(0, 3, 50_000)
+    kept = weights > 0
+    assert fingerprint(tree_of(X, weights))[2] == fingerprint(tree_of(X[kept], weights[kept]))[2]
+
+
+@pytest.mark.parametrize("d", [2, 6, 130])
+@pytest.mark.parametrize("kind", DISTANCES)
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_a_block_is_routed_as_the_paper_says(rng, d, kind, is_weighted):
+    before = tree_of(
+        rng.normal(size=(900, d)), distance=kind, absorption="variance", branching_factor=7,
+        max_subclusters=120,
+    ).condense(120)
+    # The same tree, but set to absorb everything, and in one round.
+    state, tree = before.__getstate__(), CFTree(1)
+    state["nodes"] |= {"squared_threshold": 1e100, "round_rows": 4096}
+    tree.__setstate__(state)
+    X = rng.normal(size=(200, d))
+    weights = np.repeat(rng.integers(1, 9, 20), 10) if is_weighted else np.ones(200)
+    tree.insert(X, weights)
+
+    expected = {id(leaf): leaf.features.weights.copy() for leaf in before.leaves()}
+    for row in ClusterFeatures.from_points(X, weights):
+        node = before.root
+        while not node.is_leaf:
+            node = node.children[row.distances(node.features, kind).argmin()]
+        expected[id(node)][row.distances(node.features, kind).argmin()] += row.weights[0]
+    assert_allclose(tree.subclusters().weights, np.concatenate(list(expected.values())))
+
+
+@pytest.mark.parametrize("d", [1, 2, 5])
+@pytest.mark.parametrize("absorption", ABSORPTIONS)
+def test_threshold_bounds_the_criterion_in_the_units_of_the_data(rng, d, absorption):
+    group, row = rng.normal(0, 0.01, (6, d)), np.full((1, d), 3.0)
+    needed = reference.criterion(absorption, group, row)
+    for factor, n_subclusters in (1 + 1e-9, 1), (1 - 1e-9, 2):
+        tree = tree_of(np.vstack([group, row]), threshold=needed * factor, absorption=absorption)
+        assert (tree.n_subclusters, tree.threshold) == (n_subclusters, needed * factor)
+
+
+def test_a_split_starts_from_the_farthest_pair():
+    X = np.array([[4.0], [0], [10], [7], [1], [9]])
+    tree = tree_of(X, threshold=0, page_size=32 + 5 * 24)
+    assert tree.leaf_capacity == 5
+    leaves = sorted(sorted(leaf.features.means.ravel()) for leaf in tree.leaves())
+    assert leaves == [[0, 1, 4], [7, 9, 10]]
+
+
+def test_merging_refinement_fills_pages_better():
+    X = blobs(20_000, 2, 30, ordered=True)[0]
+    with_it, without = (
+        len(tree_of(X, threshold=0, branching_factor=5, merge_refinement=flag).leaves())
+        for flag in (True, False)
+    )
+    assert with_it < without
+
+
+def test_delay_split_rebuilds_less_often():
+    X = blobs(60_000, 2, 30)[0]
+    delayed, prompt = (
+        tree_of(X, memory_limit=40_000, absorption="diameter", delay_split=flag) for flag in (True, False)
+    )
+    assert delayed.n_rebuilds < prompt.n_rebuilds
+    assert held(delayed).weights == len(X)
+
+
+def test_outliers_are_the_strays(rng):
+    X = np.vstack([rng.normal(size=(30_000, 2)), rng.uniform(20, 300, (40, 2))])
+    tree = tree_of(rng.permutation(X), max_subclusters=400, outlier_weight_ratio=0.25)
+    outliers = tree.outliers()
+    assert outliers[outliers.means.min(axis=1) > 10].weights.sum() >= 10
+    assert outliers.weights.sum() < 0.02 * len(X)
+    assert held(tree).weights == len(X)
+    assert "outliers" in repr(tree)
+
+
+def test_nodes_are_linked_and_are_snapshots():
+    X = blobs(3000, 2, 5)[0]
+    tree = tree_of(X, branching_factor=6)
+    root, leaves = tree.root, tree.leaves()
+    assert leaves[0].prev is leaves[-1].next is None
+    assert all(a.next is b and b.prev is a for a, b in pairwise(leaves))
+    assert_allclose(np.vstack([leaf.features.means for leaf in leaves]), tree.subclusters().means)
+    for entry, child in zip(root.features, root.children, strict=True):
+        assert_allclose(entry.sse, child.features.total().sse)
+    tree.insert(X)
+    assert (root.features.weights.sum(), tree.root.features.weights.sum()) == (3000, 6000)
+
+
+@pytest.mark.parametrize(("covariance", "doubles"), [("spherical", 6), ("diag", 10), ("full", 22)])
+def test_capacities_follow_from_the_page(covariance, doubles):
+    tree = CFTree(4, page_size=4096, covariance=covariance)
+    assert tree.leaf_capacity == (4096 - 32) // (8 * doubles)
+    assert tree.branching_factor == (4096 - 32) // (8 * doubles + 4)
+    factors = [CFTree(4, branching_factor=b, covariance=covariance).branching_factor for b in (2, 50, 10**6)]
+    assert factors == [3, 50, 1024]
+
+
+@pytest.mark.parametrize("option", ["page_size", "memory_limit"])
+@pytest.mark.parametrize("extra", [{}, {"delay_split": True, "outlier_weight_ratio": 0.25, "covariance": "full"}])
+def test_too_little_room_is_refused_with_the_least_that_works(option, extra):
+    with pytest.raises(ValueError, match=option) as refusal:
+        CFTree(3, **{option: 10}, **extra)
+    least = int(re.search(r"at least (\d+)", str(refusal.value))[1])
+    with pytest.raises(ValueError, match=str(least)):
+        CFTree(3, **{option: least - 1}, **extra)
+    tree = tree_of(blobs(3000, 3, 4)[0], **{option: least}, **extra)
+    tree.validate()
+    assert held(tree).weights == 3000
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"n_features": 0}, {"n_features": 2**21}, {"threshold": -1}, {"threshold": np.nan},
+        {"threshold": 1e200}, {"max_subclusters": 0}, {"max_subclusters": 2.5},
+        {"branching_factor": 1}, {"page_size": 1024, "branching_factor": 5}, {"page_size": 2**70},
+        {"distance": "cosine"}, {"absorption": "manhattan"}, {"covariance": "tied"},
+        {"delay_split": "yes"}, {"outlier_weight_ratio": 1}, {"n_threads": 0},
+    ],
+    ids=str,
+)
+def test_a_bad_option_is_named(options):
+    with pytest.raises(ValueError, match=next(iter(options))):
+        CFTree(**{"n_features": 2} | options)
+
+
+def test_an_empty_tree_can_be_inspected():
+    tree = pickle.loads(pickle.dumps(CFTree(3, outlier_weight_ratio=0.25))).condense(4)
+    tree.merge(tree)
+    tree.validate()
+    assert (tree.height, tree.n_samples, len(tree.subclusters()), len(tree.root.features)) == (1, 0, 0, 0)
+
+
+def test_condense_lands_close_below_its_target():
+    tree = tree_of(blobs(50_000, 4, 30)[0])
+    before = fingerprint(tree)
+    assert 400 <= tree.condense(500).n_subclusters <= 500
+    assert fingerprint(tree) == before
+
+
+@pytest.mark.parametrize("covariance", COVARIANCES)
+def test_merge_keeps_all_of_s(covariance):
+    X = blobs(40_000, 3, 12)[0]
+    tree, *others = (tree_of(part, covariance=covariance) for part in np.split(X, 4))
+    for other in others:
+        tree.merge(other)
+    tree.validate()
+    whole = tree_of(X, covariance=covariance)
+    assert tree.n_samples == len(X)
+    assert_allclose(held(tree).covariances, held(whole).covariances)
+    assert tree.n_subclusters > 0.6 * whole.n_subclusters
+    assert tree.subclusters().sse.sum() < 1.5 * whole.subclusters().sse.sum()
+
+
+def test_merge_widens_a_fixed_threshold_only_if_it_must():
+    X = blobs(2000, 2, 4)[0]
+    tree = tree_of(X, threshold=0.3)
+    tree.merge(tree_of(X, threshold=0.1))
+    assert tree.threshold == 0.3
+    tree.merge(tree_of(X, threshold=1, max_subclusters=9, outlier_weight_ratio=0.5))
+    tree.validate()
+    assert tree.threshold > 0.3
+    assert held(tree).weights == 6000
+
+
+@pytest.mark.parametrize("options", [{"n_features": 3}, {"absorption": "radius"}, {"covariance": "diag"}])
+def test_merge_refuses_another_kind_of_tree(options):
+    with pytest.raises(ValueError, match="match"):
+        CFTree(2).merge(CFTree(**{"n_features": 2} | options))
