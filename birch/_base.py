@@ -52,6 +52,7 @@ class TreeEstimator(BaseEstimator):
     # The attributes that _fit_model sets, and the parameters whose change renumbers the clusters.
     _model_attributes: ClassVar[tuple[str, ...]]
     _model_parameters: ClassVar[tuple[str, ...]]
+    _takes_sparse: ClassVar[bool] = True
 
     tree_: CFTree
     subclusters_: ClusterFeatures
@@ -226,6 +227,11 @@ class TreeEstimator(BaseEstimator):
         self, X: Any, sample_weight: Any = None, is_first: bool = False, may_be_empty: bool = False
     ) -> Rows:
         """Check the shape and the feature names of X. The first rows set them, and start a tree."""
+        if hasattr(X, "tocsr") and not self._takes_sparse:
+            raise TypeError(
+                f"Sparse input is not supported by {type(self).__name__}. Use X.toarray(), or "
+                "insert X into a CFTree and call fit_tree."
+            )
         rows = Rows(X, sample_weight, self._threads, may_be_empty)
         if rows.n_rows == 0:
             return rows
@@ -334,5 +340,5 @@ class TreeEstimator(BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse = self._takes_sparse
         return tags

@@ -76,6 +76,8 @@ absorption, merge_refinement, delay_split, outlier_weight_ratio, n_threads
         "_fitted_type",
     )
     _model_parameters = ("n_components", "covariance_type", "tol", "reg_covar", "max_iter", "n_init")
+    # As GaussianMixture. scikit-learn takes sparse input with predict_proba to mean a classifier.
+    _takes_sparse = False
 
     def __init__(
         self,

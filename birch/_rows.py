@@ -32,7 +32,7 @@ class Rows:
         if not hasattr(X, "shape"):
             X = np.asarray(X)
         self.n_rows, self.n_features = _check_shape(X, may_be_empty)
-        self.is_float32 = _check_types(X)
+        self.is_float32 = self.n_rows > 0 and _check_types(X)
         self.n_threads = n_threads
         self.name = "X"  # in messages
         self.is_checked = False
@@ -113,26 +113,24 @@ def _check_types(X: Any) -> bool:
 
     Return whether X is all float32.
     """
-    if hasattr(X, "dtypes"):
-        columns = dict(zip(X.dtypes, range(X.shape[1]), strict=True))
-        dtypes = []
-        for dtype, column in columns.items():
-            if not isinstance(dtype, np.dtype):
-                head = X.iloc[:1, column] if hasattr(X, "iloc") else X[:1, column]
-                dtype = _plain_array(head).dtype
-            _check_kind(dtype, f"Column {X.columns[column]!r} of X")
-            dtypes.append(dtype)
-    else:
-        dtypes = [getattr(X, "dtype", None)]
-    return all(isinstance(dtype, np.dtype) and dtype.char == "f" for dtype in dtypes)
+    if not hasattr(X, "columns"):
+        dtype = getattr(X, "dtype", None)
+        return isinstance(dtype, np.dtype) and dtype.char == "f"
+    plain_types: dict[Any, np.dtype] = {}
+    for index, dtype in enumerate(X.dtypes if hasattr(X, "dtypes") else X.schema.types):
+        if dtype not in plain_types or plain_types[dtype].kind == "O":
+            name, first = _first_of_column(X, index)
+            is_text_or_time = isinstance(first.flat[0], str | date | time | timedelta)
+            _check_kind(np.dtype(str) if is_text_or_time else first.dtype, f"Column {name!r} of X")
+            plain_types[dtype] = first.dtype
+    return all(dtype.char == "f" for dtype in plain_types.values())
 
 
-def _plain_array(column: Any) -> np.ndarray:
-    """Let NumPy see through a column of objects to the text or the times in it."""
-    values = np.asarray(column)
-    if values.dtype.kind == "O" and isinstance(values.flat[0], str | date | time | timedelta):
-        return values.astype(str)
-    return values
+def _first_of_column(frame: Any, index: int) -> tuple[Any, np.ndarray]:
+    if hasattr(frame, "column_names"):  # Arrow
+        return frame.column_names[index], np.asarray(frame.column(index)[:1])
+    cells = frame.iloc if hasattr(frame, "iloc") else frame
+    return frame.columns[index], np.asarray(cells[:1, index])
 
 
 def _check_kind(dtype: np.dtype, what: str) -> None:

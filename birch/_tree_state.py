@@ -150,6 +150,7 @@ def _restore_nodes(
     }
     counters["squared_threshold"] = _checks.number("T²", nodes["squared_threshold"])
     counters["squared_reach"] = _checks.number("The reach", nodes["squared_reach"] or 0)
+    counters["is_drifting"] = _checks.flag("is_drifting", nodes["is_drifting"])
     entries, counts = check_table(nodes["entries"], *layout), np.asarray(nodes["counts"])
     if not (
         counts.ndim == 1

@@ -34,7 +34,7 @@ def test_workers_give_the_sse_of_one_machine(client, name):
 def test_frames_with_weights_passes_and_empty_partitions(client, rng):
     whole = pd.DataFrame(X, columns=list("abcd")).assign(weight=rng.random(len(X)))
     frame = dd.from_pandas(whole, npartitions=5)
-    frame, whole = frame[frame.index >= 50_000], whole[50_000:]
+    frame, whole = frame.map_partitions(lambda part: part.loc[50_000:]), whole[50_000:]
     rows, local = frame[list("abcd")], whole[list("abcd")]
     first, second = (
         birch.dask.fit(birch.Birch(n_clusters=12, refine_passes=n), rows, frame.weight) for n in (1, 2)

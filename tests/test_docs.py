@@ -11,7 +11,7 @@ from helpers import ROOT
 
 PAGES = [page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))] if "```python" in page.read_text("utf-8")]
 EXAMPLES = {
-    "colours": ({"step": 4}, lambda model: model.n_clusters_ == 16),
+    "colours": ({"step": 4}, lambda model: model.n_clusters_ == 32),
     "separate_pixels": ({"step": 4}, lambda parts: np.bincount(parts).min() > 100),
     "codebook": ({"n_words": 64, "step": 2}, lambda decibels: decibels > 20),
     "choose_k": ({"n_batches": 1}, lambda model: model.n_components == 6),

@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import adjusted_rand_score as ari
 
 import birch
+from birch._rows import Rows
 
 CLEAN = np.random.default_rng(0).integers(0, 100, (500, 3)).astype(np.float64)
 COLUMNS = dict(zip("abc", CLEAN.T.copy(), strict=True))
@@ -46,6 +47,10 @@ FORMS = {
 
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_clean_result(name, form):
+    if "Mixture" in name and scipy.sparse.issparse(FORMS[form]):
+        with pytest.raises(TypeError, match="Sparse"):
+            estimator(name, 4).fit(FORMS[form])
+        return
     expected, model = estimator(name, 4).fit(CLEAN), estimator(name, 4).fit(FORMS[form])
     assert fingerprint(model.tree_) == fingerprint(expected.tree_)
     assert_array_equal(model.labels_, expected.labels_)
@@ -54,8 +59,6 @@ def test_every_form_gives_the_clean_result(name, form):
 
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_can_be_read_in_chunks(form):
-    from birch._rows import Rows
-
     assert_array_equal(np.vstack([chunk.X for chunk in Rows(FORMS[form]).chunks(64)]), CLEAN)
 
 
@@ -106,6 +109,8 @@ REFUSED = {
 @pytest.mark.parametrize("case", REFUSED)
 def test_the_cause_is_named(name, case):
     X, message = REFUSED[case]
+    if "Mixture" in name and scipy.sparse.issparse(X):
+        X = X.toarray()
     with pytest.raises(ValueError, match=message):
         estimator(name, 1).fit(X)
 

@@ -139,13 +139,15 @@ def test_merging_refinement_fills_pages_better():
     assert with_it < without
 
 
-def test_delay_split_rebuilds_less_often():
-    X = blobs(60_000, 2, 30)[0]
-    delayed, prompt = (
-        tree_of(X, memory_limit=40_000, absorption="diameter", delay_split=flag) for flag in (True, False)
-    )
-    assert delayed.n_rebuilds < prompt.n_rebuilds
-    assert held(delayed).weights == len(X)
+def test_delay_split_reads_on_before_it_rebuilds(rng):
+    points = rng.random((105, 2))
+    X = np.vstack([points[:100], points[:1].repeat(200, axis=0), points[100:], points[:1].repeat(900, axis=0)])
+    for delay_split in True, False:
+        tree = tree_of(X, max_subclusters=100, memory_limit=30_000, delay_split=delay_split)
+        state = tree.__getstate__()  # the tree itself, not the finished copy that readers see
+        assert (state["nodes"]["n_rebuilds"] == 0) == (len(state["delayed"]) > 0) == delay_split
+        assert tree.n_subclusters <= 100
+        assert held(tree).weights == len(X)
 
 
 def test_outliers_are_the_strays(rng):

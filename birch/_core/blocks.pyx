@@ -147,7 +147,9 @@ cdef Status run_round(
         total_of_root(tree, work.feature)
     cdef int32_t n_visits = absorb_round(tree, rows, work.queue + done[0], n_rows, work)
     if is_wide:
-        most_rows = max(rows_without_drift(tree, work.feature, work.pool), FEWEST_DRIFTING_ROWS)
+        most_rows = rows_without_drift(tree, work.feature, work.pool)
+        tree.is_drifting = most_rows < n_rows
+        most_rows = max(most_rows, FEWEST_DRIFTING_ROWS)
     cdef int32_t index, n_back, n_deferred = 0
     cdef const Visit* visit
     cdef const int32_t* deferred

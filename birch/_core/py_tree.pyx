@@ -75,7 +75,7 @@ cdef class TreeHandle:
         return {
             "squared_threshold": tree.squared_threshold, "n_samples": tree.n_samples,
             "n_rebuilds": tree.n_rebuilds, "round_rows": tree.round_rows, "height": height_of(tree),
-            "n_entries": tree.n_entries,
+            "n_entries": tree.n_entries, "is_drifting": tree.is_drifting,
             "squared_reach": tree.squared_reach if tree.squared_reach < INFINITY else None,
         }
 
@@ -170,6 +170,7 @@ cdef class TreeHandle:
         tree.squared_threshold = counters["squared_threshold"]
         tree.squared_reach = counters["squared_reach"] or INFINITY
         tree.n_samples, tree.n_rebuilds = counters["n_samples"], counters["n_rebuilds"]
+        tree.is_drifting = counters["is_drifting"]
         tree.round_rows = min(counters["round_rows"], tree.plan.block_rows)
 
     def restore_delayed(self, const double[:, ::1] table):

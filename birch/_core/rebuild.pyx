@@ -99,7 +99,7 @@ cdef Proposal propose_limits(const Tree* tree, double share, int n_threads) noex
     # The margin lets the merge happen even if it is priced again with other rounding.
     return Proposal(
         select(costs, count, <Py_ssize_t>(share * (count - 1))) * (1 + 1e-9),
-        select(reaches, count, count // 2) * 1.5,
+        select(reaches, count, count // 2) * (1.15 if tree.is_drifting else 1.5),
     )
 
 
@@ -110,7 +110,7 @@ cdef void raise_limits(Tree* tree, Proposal proposal, double least_growth) noexc
     # Merging heavy entries takes a high T, under which a new group's rows would all be absorbed
     # by strangers. The reach keeps rows to the distances at which the entries themselves merge.
     if tree.plan.absorption == BALANCED and proposal.squared_reach > 0:
-        forced = 1.02 * tree.squared_reach if tree.squared_reach < INFINITY else 0
+        forced = 1.01 * tree.squared_reach if tree.squared_reach < INFINITY else 0
         tree.squared_reach = max(proposal.squared_reach, forced)
 
 

@@ -12,7 +12,7 @@ from sklearn.datasets import load_sample_image
 import birch
 
 
-def main(n_colours=16, step=1, path="colours.png"):
+def main(n_colours=32, step=1, path="colours.png"):
     photo = load_sample_image("china.jpg")[::step, ::step]
     pixels = photo.reshape(-1, 3)
 
@@ -26,7 +26,8 @@ def main(n_colours=16, step=1, path="colours.png"):
     order = np.argsort(-shares)
     print(f"{len(pixels):,} pixels in {elapsed * 1e3:.0f} ms, with {birch.VECTOR_LEVEL} kernels")
     print(model.tree_)
-    for colour in order:
+    print("the commonest colours:")
+    for colour in order[:5]:
         print(f"  #{palette[colour].tobytes().hex()}  {shares[colour]:5.1%}")
 
     figure, axes = plt.subplot_mosaic(

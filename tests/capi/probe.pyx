@@ -86,7 +86,7 @@ def cluster(const double[:, ::1] table, d, covariance, k, linkage, refine):
 def assign(X, const double[:, ::1] centres):
     cdef ptrdiff_t[::1] labels = np.empty(len(X), np.intp)
     cdef size_t data = X.ctypes.data
-    n, d, k = *X.shape, len(centres)
+    n, d, k = len(X), X.shape[1], len(centres)
     if X.dtype == np.float32:
         return api.assign_f32(<float*>data, n, d, &centres[0, 0], k, 0, &labels[0]) or labels.base
     return api.assign_f64(<double*>data, n, d, &centres[0, 0], k, 0, &labels[0]) or labels.base
