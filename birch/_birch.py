@@ -12,7 +12,7 @@ from birch._prototypes import PrototypeEstimator
 
 # What condense_to="auto" leaves for the linkage. Refinement repairs a coarse start, so it can do
 # with few entries; but up to the paper's 1,000 there is little time to save.
-_REFINED_ENTRIES, _UNREFINED_ENTRIES, _ENTRIES_PER_CLUSTER = 256, 4096, 5
+_REFINED_ENTRIES, _UNREFINED_ENTRIES = 256, 4096
 _NEVER_CONDENSED = 1000
 
 
@@ -41,8 +41,9 @@ class Birch(PrototypeEstimator):
         With ``n_clusters=None``, make no merge at or above this height of the dendrogram.
     condense_to : int, None or "auto", default="auto"
         Phase 2 condenses a copy of the tree to this many entries for phase 3. "auto" is 256
-        if the clusters are refined and 4,096 if not, but 5 per cluster at least. It is None up
-        to 1,000 subclusters, and for a clusterer, ``max_diameter`` or ``distance_threshold``.
+        if the clusters are refined and 4,096 if not, but 5 per cluster at least; a few refined
+        clusters start from one entry per leaf. It is None up to 1,000 subclusters, and for a
+        clusterer, ``max_diameter`` or ``distance_threshold``.
     refine_passes : int or "auto", default="auto"
         0 keeps the dendrogram's cut, and a row takes the label of its nearest subcluster. From
         1 up, the clusters are refined on the subclusters and a row takes its nearest centre;
@@ -194,11 +195,15 @@ merge_refinement, delay_split, outlier_weight_ratio, n_threads
         """Phase 2."""
         limit, k = self.condense_to, self._expected_clusters()
         if _checks.is_auto(limit):
-            limit = None  # a bound on the clusters' size may lie below that of condensed entries
             is_count = _checks.is_integer(self.n_clusters)
-            if len(fine) > _NEVER_CONDENSED and (is_count or _checks.is_auto(self.n_clusters)):
-                usual = _REFINED_ENTRIES if is_count and self._n_passes() else _UNREFINED_ENTRIES
-                limit = max(usual, _ENTRIES_PER_CLUSTER * k)
+            # A bound on the clusters' size, or a clusterer's scale, may lie below a condensed T.
+            if len(fine) <= _NEVER_CONDENSED or not (is_count or _checks.is_auto(self.n_clusters)):
+                return fine
+            is_refined = is_count and self._n_passes() > 0
+            limit = max(_REFINED_ENTRIES if is_refined else _UNREFINED_ENTRIES, 5 * k)
+            sizes = self.tree_._leaf_sizes()
+            if is_refined and fine is self.subclusters_ and 8 * k <= len(sizes) <= limit:
+                return fine.grouped(np.repeat(np.arange(len(sizes)), sizes))  # a start for free
         if limit is None or len(fine) <= limit:
             return fine
         coarse = self._without_noise(self.tree_.condense(limit).subclusters())

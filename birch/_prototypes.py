@@ -37,13 +37,12 @@ class PrototypeEstimator(
     def _set_centres(self, clusters: ClusterFeatures) -> None:
         self.clusters_, self.cluster_centers_ = clusters, self._as_output(clusters.means)
         self.n_clusters_ = len(clusters)
-        unclustered = [self.subclusters_[self.subcluster_labels_ < 0], self.tree_.outliers()]
-        self.inertia_ = float(clusters.sse.sum() + sum(map(self._cost_of, unclustered)))
-
-    def _cost_of(self, features: ClusterFeatures) -> float:
-        if len(features) == 0:
-            return 0.0
-        return features.sse.sum() + features.weights @ self._gaps_to_nearest(features.means)
+        self.inertia_ = float(clusters.sse.sum())
+        is_noise = self.subcluster_labels_ < 0
+        if self.tree_.outlier_weight_ratio or is_noise.any():
+            noise = ClusterFeatures.concatenate([self.subclusters_[is_noise], self.tree_.outliers()])
+            costs = noise.sse + noise.weights * self._gaps_to_nearest(noise.means)
+            self.inertia_ += float(costs.sum())
 
     def _gaps_to_nearest(self, points: np.ndarray) -> np.ndarray:
         if len(self.clusters_) == 0:  # a clusterer may call everything noise

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Self
 
+import numpy as np
+
 from birch import _checks, _tree_state
 from birch._core import py_tree
 from birch._features import COVARIANCES, ClusterFeatures
@@ -176,6 +178,10 @@ class CFTree:
     def subclusters(self) -> ClusterFeatures:
         """Return the leaves' entries, in leaf order."""
         return self._features(self._snapshot().leaf_entries())
+
+    def _leaf_sizes(self) -> np.ndarray:
+        counts = self._snapshot().node_counts()
+        return counts[np.cumsum(counts[::-1])[::-1] <= self.n_subclusters]
 
     def outliers(self) -> ClusterFeatures:
         """Return the entries set aside as noise. With the subclusters they hold all the weight."""

@@ -38,7 +38,9 @@ cdef Status assign_rows(
     cdef Py_ssize_t d = rows.n_features, n_keys = key_floats(centres.count, d), task, start
     n_threads = threads_for(n_rows * (centres.count * (d + 4.0) / 8 + d), available_threads(n_threads))
     # Short tasks keep wide rows in cache for their gaps; long ones spread the cost of the keys.
-    cdef Py_ssize_t task_rows = min(max(min(n_rows // n_threads, 32768 // d), 256), TASK_ROWS)
+    cdef Py_ssize_t most_rows = min(max(32768 // d, 256), TASK_ROWS)
+    cdef Py_ssize_t n_tasks = (n_rows // most_rows // n_threads + 1) * n_threads
+    cdef Py_ssize_t task_rows = n_rows // n_tasks + 1
     cdef float* keys = <float*>allocate(n_keys, n_threads * sizeof(float))
     if keys == NULL:
         return NO_MEMORY

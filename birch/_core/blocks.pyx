@@ -13,6 +13,7 @@ from birch._core.absorb cimport visit_leaf
 from birch._core.budget cimport insert_feature, keep_to_budget, may_add_entries
 from birch._core.features cimport MEAN, SSE, WEIGHT, set_to_row, squared_gap
 from birch._core.geometry cimport total_of
+from birch._core.options cimport WIDE
 from birch._core.pages cimport Page, entry_at, mark_stale, page_at, refresh_entry, refresh_stale, set_weight_cap
 from birch._core.routing cimport Routes, route
 from birch._core.rows cimport row_at, weight_at
@@ -23,7 +24,6 @@ from birch._core.workspace cimport Scratch, Visit
 cdef enum:
     FEWEST_ROUND_ROWS = 32
     FEWEST_DRIFTING_ROWS = 256
-    WIDE = 8  # from this many features on, drift shortens the rounds
 
 
 cdef int32_t gather_visits(

@@ -56,7 +56,10 @@ cdef void make_room(Tree* tree, Workspace* work) noexcept nogil:
     # D4 grows with the entries, so it checks itself. Under the other criteria wide rows crowd
     # at one distance, and a T forced past it would collapse the tree for good.
     cdef bint checks_itself = tree.plan.absorption == BALANCED or tree.plan.absorption == VARIANCE
-    rebuild(tree, 0.5, 1.25 if checks_itself else 1.0, work)
+    if not checks_itself:
+        rebuild(tree, 0.5, 1.0, work)
+    else:  # the first thresholds rest on few rows and will not last, so they may be bold
+        rebuild(tree, max(0.85 - 0.15 * tree.n_rebuilds, 0.5), 1.25, work)
 
 
 cdef void keep_to_budget(Tree* tree, Workspace* work) noexcept nogil:

@@ -26,7 +26,7 @@ from birch._core.vector cimport (
 cdef enum:
     GROUP = 64  # a score carries its key's index within a group in its lowest bits
     FEWEST_ROWS_FOR_KEYS = 4
-    WIDE = 128  # features, from which rows are not transposed
+    FEWEST_FEATURES_FOR_DOTS = 128
     UNSURE = -1
 
 # Where scores come from. It is always passed as a constant, so each gets code of its own.
@@ -223,7 +223,7 @@ cdef void search_by_case(
     cdef Py_ssize_t d = rows.n_features
     if candidates.is_manhattan:
         search(candidates, rows, origin, order, n_rows, choices, scratch, d, ABSOLUTES)
-    elif d >= WIDE:
+    elif d >= FEWEST_FEATURES_FOR_DOTS:
         search(candidates, rows, origin, order, n_rows, choices, scratch, d, DOTS)
     elif d == 2:  # on the narrowest rows loops cost more than arithmetic
         search(candidates, rows, origin, order, n_rows, choices, scratch, 2, SQUARES)

@@ -11,6 +11,7 @@ cdef enum:
     FEWEST_ENTRIES = 3  # in a node; with two, equidistant rows make a chain
     MOST_ENTRIES = 1024  # in a node; a split compares all pairs
     MOST_FEATURES = 1 << 20
+    WIDE = 8  # features, from which nodes overlap too much for routing to be sure
     MESSAGE_BYTES = 256
 
 # What the user asks for; see CFTree.
@@ -36,6 +37,7 @@ cdef struct Plan:
     Measure leaf_routing  # picks the entry within a leaf
     Measure absorption
     bint merge_refinement
+    bint splits_exactly  # around the very farthest pair, not just a far one
     int n_threads
     Py_ssize_t page_size  # P
     Py_ssize_t page_stride  # P, rounded down to whole doubles

@@ -68,7 +68,8 @@ cdef Status plan_pages(Plan* plan, const Options* options, char* message) noexce
         plan.page_size = options.page_size
     else:
         if n_entries == AUTO:
-            n_entries = 32
+            # Each level costs a pass over the row, which matters less the wider the row is.
+            n_entries = 32 if plan.shape.n_features < 128 else 22
             if options.memory_limit != AUTO:  # a small budget does more with many small pages
                 n_entries = min(n_entries, options.memory_limit // entry_bytes(plan) // 32)
         plan.page_size = page_for(plan, min(max(n_entries, FEWEST_ENTRIES), MOST_ENTRIES))
@@ -161,6 +162,7 @@ cdef Status make_plan(Plan* plan, const Options* options, char* message) noexcep
     if plan.absorption == BALANCED and plan.routing == EUCLIDEAN:
         plan.leaf_routing = VARIANCE
     plan.merge_refinement = options.merge_refinement
+    plan.splits_exactly = plan.absorption != BALANCED  # the paper's rule for the paper's criteria
     plan.n_threads = options.n_threads
 
     plan.max_entries = INT64_MAX

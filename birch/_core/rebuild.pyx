@@ -11,7 +11,7 @@ from libc.stdint cimport int32_t, int64_t
 from birch._core.features cimport BALANCED, EUCLIDEAN, MEAN, SSE, WEIGHT, Shape, is_over_cap
 from birch._core.geometry cimport index_of_least, measure_from
 from birch._core.insert cimport absorb_feature, try_to_merge
-from birch._core.options cimport MOST_ENTRIES
+from birch._core.options cimport MOST_ENTRIES, WIDE
 from birch._core.pages cimport (
     NO_PAGE, Page, PageId, append_entry, capacity_of, children_of, entry_at, first_leaf, free_page,
     join_children, page_at, refresh_entry, relink_leaves, remove_entry, slot_in_parent,
@@ -26,7 +26,7 @@ from birch._core.workspace cimport REHOMED_LEAVES, Scratch
 
 
 cdef enum:
-    SAMPLE = 160  # entries by which the next threshold is judged
+    SAMPLE = 112  # entries by which the next threshold is judged
 
 cdef struct Proposal:
     double squared_threshold
@@ -215,7 +215,7 @@ cdef bint join_small_children(Tree* tree, PageId node, Workspace* work) noexcept
         children[a] = children_of(tree, page)[a]
     cdef int32_t room = capacity_of(tree, page_at(tree, children[0]))
     if tree.plan.max_pages > 2 * <int64_t>tree.n_pages:
-        room -= room // 4  # pages are plentiful, and a full one would soon split again
+        room = max(room // 2, 2)  # pages are plentiful, and a fuller one would soon split again
     for a in range(count):
         b = closest.slots[a]
         if a == b or children[a] == NO_PAGE or children[b] == NO_PAGE:
@@ -273,6 +273,7 @@ cdef void shrink(Tree* tree, double share, double least_growth, Workspace* work)
     cdef int n_threads = threads_for(tree.n_entries * pair_work, work.n_threads)
     cdef int64_t n_saved = 0
     cdef PageId node
+    cdef const Page* page
     set_weight_cap(tree)
     cdef Proposal proposal = propose_limits(tree, share, n_threads)
     if proposal.squared_threshold == INFINITY:  # the cap bars the merges, but the budget comes first
@@ -282,9 +283,13 @@ cdef void shrink(Tree* tree, double share, double least_growth, Workspace* work)
     for node in prange(tree.n_touched, num_threads=n_threads, schedule="dynamic", chunksize=4):
         n_saved += merge_partners(tree, node, work.scratch[threadid()].pairs)
     tree.n_entries -= n_saved
-    rehome_entries(tree, n_threads, work)
-    for node in prange(tree.n_touched, num_threads=n_threads, schedule="dynamic", chunksize=4):
-        if page_at(tree, node).level == 0 and page_at(tree, node).is_stale and page_at(tree, node).count:
-            refresh_entry(tree, node)
+    # Narrow rows are rarely misrouted, so for them every third rebuild is often enough.
+    if tree.plan.shape.n_features >= WIDE or tree.n_rebuilds % 3 == 2:
+        rehome_entries(tree, n_threads, work)
+    if n_threads > 1:  # else tidy sees to it
+        for node in prange(tree.n_touched, num_threads=n_threads, schedule="dynamic", chunksize=4):
+            page = page_at(tree, node)
+            if page.level == 0 and page.is_stale and page.count:
+                refresh_entry(tree, node)
     tidy(tree, work)
     tree.n_rebuilds += 1

@@ -13,12 +13,6 @@ from birch._core.pages cimport (
 from birch._core.partners cimport find_closest, find_farthest
 
 
-cdef enum:
-    # On wider rows all pairs cost too much, and lie at nearly the same distance anyway. There
-    # the first seed is the entry farthest from an arbitrary one.
-    MOST_FEATURES_FOR_ALL_PAIRS = 16
-
-
 cdef int32_t pages_for_split(const Tree* tree, PageId leaf) noexcept nogil:
     """Count one page for each full node on the way up, and one for a new root."""
     cdef const Page* page = page_at(tree, leaf)
@@ -62,9 +56,9 @@ cdef void lean_to_seeds(double* leans, const Tree* tree, int32_t count, Workspac
     cdef Measure kind = tree.plan.routing
     cdef double* from_other = work.scratch.pairs
     cdef Py_ssize_t i, seed
-    if shape.n_features <= MOST_FEATURES_FOR_ALL_PAIRS:
+    if tree.plan.splits_exactly:
         find_farthest(&farthest, kind, work.pool, count, shape, work.scratch.pairs)
-    else:
+    else:  # the entry farthest from any one is at least half as far from its own farthest
         measure_from(kind, work.pool, work.pool, count, shape, farthest.costs)
     seed = index_of_most(farthest.costs, count)
     measure_from(kind, work.pool + seed * shape.width, work.pool, count, shape, leans)

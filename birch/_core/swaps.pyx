@@ -87,15 +87,18 @@ cdef void price_swaps(const Partition* partition, Swaps* swaps) noexcept nogil:
         swaps.next_member[i] = swaps.first_member[partition.labels[i]]
         swaps.first_member[partition.labels[i]] = i
     for a in range(k):
-        swaps.gains[a] = 0
-        if clusters[a * width + SSE] != swaps.failed[a]:
-            swaps.gains[a] = halve(partition, swaps, a, swaps.halves + 2 * k * width)
         for b in range(a):
             cost = measure(VARIANCE, clusters + a * width, clusters + b * width, partition.shape.n_features)
             if cost < swaps.costs[a]:
                 swaps.costs[a], swaps.partners[a] = cost, b
             if cost < swaps.costs[b]:
                 swaps.costs[b], swaps.partners[b] = cost, a
+    cost = swaps.costs[index_of_least(swaps.costs, k)]
+    for a in range(k):
+        swaps.gains[a] = 0
+        # Halving gains less than the cluster's S, so most well-separated clusters need no look.
+        if HOPEFUL_SHARE * cost < clusters[a * width + SSE] != swaps.failed[a]:
+            swaps.gains[a] = halve(partition, swaps, a, swaps.halves + 2 * k * width)
 
 
 cdef void strike_out(Swaps* swaps, Py_ssize_t k, Py_ssize_t cluster) noexcept nogil:

@@ -1,5 +1,6 @@
 """Whole trees: the operations that Python's CFTree and the C API share."""
 
+from cython.parallel cimport prange
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy, memset
@@ -13,7 +14,8 @@ from birch._core.pages cimport (
 )
 from birch._core.rows cimport rows_from
 from birch._core.runtime cimport (
-    INTERRUPTED, MISMATCH, NO_MEMORY, OK, allocate, interrupted, release,
+    INTERRUPTED, MISMATCH, NO_MEMORY, OK, allocate, available_threads, interrupted, release,
+    threads_for,
 )
 from birch._core.waiting cimport fill_waiting, keep_waiting, waiting_rows
 from birch._core.workspace cimport Workspace, close_workspace, open_workspace
@@ -89,7 +91,9 @@ cdef Status copy_without_waiting(Tree** result, const Tree* tree) noexcept nogil
     copy[0] = tree[0]
     copy.allocation, copy.arena, copy.n_allocated = empty.allocation, empty.arena, empty.n_allocated
     copy.waiting, copy.delayed, copy.outliers = empty.waiting, NULL, NULL
-    for node in range(tree.n_touched):
+    cdef double n_doubles = <double>tree.n_entries * tree.plan.shape.width
+    cdef int n_threads = threads_for(n_doubles, available_threads(tree.plan.n_threads))
+    for node in prange(tree.n_touched, num_threads=n_threads, schedule="static"):
         copy_page(copy, tree, node)
     if tree.n_delayed:
         copy.delayed = <double*>allocate(tree.plan.max_delayed, tree.plan.shape.width * sizeof(double))

@@ -37,12 +37,14 @@ typedef int64_t vlong __attribute__((vector_size(VECTOR_BYTES)));
 typedef float quad __attribute__((vector_size(16)));
 typedef double wide_quad __attribute__((vector_size(32)));
 
-PRIMITIVE vfloat load_floats(const float *p) { vfloat v; memcpy(&v, p, sizeof v); return v; }
-PRIMITIVE vdouble load_doubles(const double *p) { vdouble v; memcpy(&v, p, sizeof v); return v; }
+/* A vector at any address. */
+#define AT(type, p) (((struct __attribute__((packed, may_alias)) { type value; } *)(p))->value)
+PRIMITIVE vfloat load_floats(const float *p) { return AT(vfloat, p); }
+PRIMITIVE vdouble load_doubles(const double *p) { return AT(vdouble, p); }
 PRIMITIVE vdouble load_widened(const float *p) { return (vdouble){EACH_DOUBLE(p)}; }
-PRIMITIVE void store_floats(float *p, vfloat v) { memcpy(p, &v, sizeof v); }
-PRIMITIVE void store_doubles(double *p, vdouble v) { memcpy(p, &v, sizeof v); }
-PRIMITIVE void store_ints(int32_t *p, vint v) { memcpy(p, &v, sizeof v); }
+PRIMITIVE void store_floats(float *p, vfloat v) { AT(vfloat, p) = v; }
+PRIMITIVE void store_doubles(double *p, vdouble v) { AT(vdouble, p) = v; }
+PRIMITIVE void store_ints(int32_t *p, vint v) { AT(vint, p) = v; }
 PRIMITIVE void prefetch(const void *p) { __builtin_prefetch(p, 0, 2); }
 PRIMITIVE vfloat spread_float(float x) { return x - (vfloat){0}; }
 PRIMITIVE vdouble spread_double(double x) { return x - (vdouble){0}; }
@@ -93,13 +95,10 @@ FOLD(least_int, int32_t, vint, a < b ? a : b)
 
 /* Quads: four consecutive values of a row, in float32. */
 PRIMITIVE quad narrow_quad(const double *x, const double *origin, double scale) {
-    wide_quad a, b;
-    memcpy(&a, x, sizeof a);
-    memcpy(&b, origin, sizeof b);
-    return __builtin_convertvector((a - b) * scale, quad);
+    return __builtin_convertvector((AT(wide_quad, x) - AT(wide_quad, origin)) * scale, quad);
 }
-PRIMITIVE quad load_quad(const float *p) { quad q; memcpy(&q, p, sizeof q); return q; }
-PRIMITIVE void store_quad(float *p, quad q) { memcpy(p, &q, sizeof q); }
+PRIMITIVE quad load_quad(const float *p) { return AT(quad, p); }
+PRIMITIVE void store_quad(float *p, quad q) { AT(quad, p) = q; }
 PRIMITIVE quad sum_quads(vfloat v) {
     quad parts[QUADS];
     memcpy(parts, &v, sizeof v);
