@@ -55,12 +55,13 @@ class TreeEstimator(BaseEstimator):
     _takes_sparse: ClassVar[bool] = True
 
     tree_: CFTree
+    n_features_in_: int
     subclusters_: ClusterFeatures
 
     def _keep(self, parameters: dict[str, Any]) -> None:
         """Store the arguments of __init__ under their own names, as scikit-learn requires."""
         del parameters["self"]
-        vars(self).update(parameters)
+        self.__dict__.update(parameters)
 
     def _check_parameters(self) -> None:
         raise NotImplementedError
@@ -163,7 +164,7 @@ class TreeEstimator(BaseEstimator):
             rows = draft._open(X, sample_weight, is_first=not hasattr(draft, "tree_"))
             draft._is_float32 &= rows.is_float32
             for name in (*self._model_attributes, "subclusters_", "labels_"):
-                vars(draft).pop(name, None)
+                draft.__dict__.pop(name, None)
             if not self.compute_labels:
                 draft._watched(draft.tree_._insert_all_or_none, rows, "tree")
                 return self
@@ -191,17 +192,18 @@ class TreeEstimator(BaseEstimator):
     def _update_model(self) -> None:
         features = self.tree_.subclusters()
         if len(features) == 0:
-            raise ValueError("There are no rows to cluster: none were given, or all weights are zero.")
-        # A tree that could not tell its rows apart has shrunk to one entry.
-        if len(features) == 1 and features.sse[0] == 0:
-            if 0 < np.abs(features.means).max() < _SMALLEST_SCALE:
-                raise ValueError(f"All values are below {_SMALLEST_SCALE:g}, the limit. Scale them up.")
+            raise ValueError(
+                "There are no rows to cluster: none were given, or all weights are zero."
+            )
+        looks_tiny = np.abs(features.means[0]).max() < _SMALLEST_SCALE
+        if looks_tiny and 0 < np.abs(features.means).max() < _SMALLEST_SCALE:
+            raise ValueError(f"All values are below {_SMALLEST_SCALE:g}, the limit. Scale them up.")
         if features.weights.sum() < _SMALLEST_WEIGHT:
             raise ValueError(f"The weights add up to under {_SMALLEST_WEIGHT:g}, the limit.")
         settings = repr([getattr(self, name) for name in self._model_parameters])
         if vars(self).get("_numbered_under") != settings:
             self._numbered_centres = None
-        vars(self).pop("labels_", None)
+        self.__dict__.pop("labels_", None)
         self.subclusters_ = features
         self._fit_model()
         self._numbered_under, self._numbered_centres = settings, self._centres()
@@ -242,7 +244,7 @@ class TreeEstimator(BaseEstimator):
 
     def _check_columns(self, X: Any, n_features: int, is_first: bool = False) -> None:
         # A plain array has no names, and looking for them takes as long as clustering 300 rows.
-        is_plain = type(X) is np.ndarray and "feature_names_in_" not in vars(self)
+        is_plain = type(X) is np.ndarray and "feature_names_in_" not in self.__dict__
         if not is_plain or not (is_first or n_features == self.n_features_in_):
             validate_data(self, X, reset=is_first, skip_check_array=True)
         if is_first:
@@ -259,7 +261,9 @@ class TreeEstimator(BaseEstimator):
         if n_expected not in (None, n_rows):
             raise ValueError(f"The batches held {n_expected} rows at first, but {n_rows} now.")
 
-    def _watch(self, parts: Iterable[Rows], purpose: str, n_rows: int | None = None) -> Iterator[Rows]:
+    def _watch(
+        self, parts: Iterable[Rows], purpose: str, n_rows: int | None = None
+    ) -> Iterator[Rows]:
         """Pass the parts on, under a progress bar if ``verbose`` asks for one."""
         if not self.verbose:
             yield from parts
@@ -287,11 +291,11 @@ class TreeEstimator(BaseEstimator):
             draft = self._shallow_copy()
             if is_fresh:
                 for name in self._fitted_names():
-                    vars(draft).pop(name, None)
+                    draft.__dict__.pop(name, None)
             _checks.flag("compute_labels", self.compute_labels)
             draft._check_parameters()
             yield draft
-            self.__dict__ = vars(draft)
+            self.__dict__ = draft.__dict__
 
     @classmethod
     def _fitted_names(cls) -> tuple[str, ...]:
@@ -330,13 +334,13 @@ class TreeEstimator(BaseEstimator):
 
     def __getattr__(self, name: str) -> Any:
         # Reached only for missing attributes: those of a clustering that partial_fit put off.
-        is_put_off = "tree_" in vars(self) and "subclusters_" not in vars(self)
+        is_put_off = "tree_" in vars(self) and "subclusters_" not in self.__dict__
         if is_put_off and name in ("subclusters_", *self._model_attributes):
             return getattr(self._model(), name)
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "tree_" in vars(self)
+        return "tree_" in self.__dict__
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

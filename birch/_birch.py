@@ -108,6 +108,9 @@ merge_refinement, delay_split, outlier_weight_ratio, n_threads
         "refine_passes",
     )
 
+    linkage_matrix_: np.ndarray | None
+    linkage_features_: ClusterFeatures | None
+
     def __init__(
         self,
         *,
@@ -143,7 +146,11 @@ merge_refinement, delay_split, outlier_weight_ratio, n_threads
                 f"n_clusters must be a positive integer, 'auto', None or a clusterer, not {k!r}."
             )
         _checks.choice("linkage", self.linkage, _global.LINKAGES)
-        stops = [name for name in ("max_diameter", "distance_threshold") if getattr(self, name) is not None]
+        stops = [
+            name
+            for name in ("max_diameter", "distance_threshold")
+            if getattr(self, name) is not None
+        ]
         for name in stops:
             _checks.number(name, getattr(self, name))
             if k is not None or len(stops) > 1:
@@ -223,13 +230,17 @@ merge_refinement, delay_split, outlier_weight_ratio, n_threads
             return _global.cut_at_height(merges, self.distance_threshold)
         if _checks.is_auto(self.n_clusters):
             return _global.cut_at_count(merges, _global.count_at_largest_jump(merges))
-        return _global.cut_at_count(merges, _global.cap_at_subclusters(self.n_clusters, len(entries)))
+        return _global.cut_at_count(
+            merges, _global.cap_at_subclusters(self.n_clusters, len(entries))
+        )
 
     def _transform_centres(self) -> np.ndarray:
         return self.subclusters_.means
 
     def _work_per_row(self) -> int:
-        return self.subclusters_.means.size if self._labels_by_subcluster else super()._work_per_row()
+        return (
+            self.subclusters_.means.size if self._labels_by_subcluster else super()._work_per_row()
+        )
 
     def _assign(self, X: np.ndarray, labels: np.ndarray, gaps: np.ndarray | None) -> None:
         if self._radius_factor is None:

@@ -81,11 +81,15 @@ class Gaussians:
     def reordered(self, order: np.ndarray) -> Self:
         own = slice(None) if self.kind == "tied" else order
         return type(self)(
-            self.kind, self.weights[order], self.means[order], self.covariances[own], self.factors[own]
+            self.kind,
+            self.weights[order],
+            self.means[order],
+            self.covariances[own],
+            self.factors[own],
         )
 
     def scores(self, X: np.ndarray, n_threads: int, labels_only: bool = False) -> np.ndarray:
-        """Return log(π·N(x; m, Σ)) for each row and component, or just each row's best component."""
+        """Return log(π·N(x; m, Σ)) for each row and component, or just each row's best."""
         factors = self.per_component(self.factors)
         diagonals = np.diagonal(factors, axis1=1, axis2=2) if self.has_matrices else factors
         with np.errstate(divide="ignore"):
@@ -123,7 +127,9 @@ class Entries:
         scores = mixture.scores(self.means, self.n_threads)
         # einsum, since BLAS would round by its thread count and leave its threads spinning.
         with np.errstate(over="ignore", invalid="ignore"):
-            scores -= 0.5 * np.einsum("ij,kj->ik", self.spreads, precisions.reshape(len(precisions), -1))
+            scores -= 0.5 * np.einsum(
+                "ij,kj->ik", self.spreads, precisions.reshape(len(precisions), -1)
+            )
         return scores, float(np.sum(self.shares * normalise(scores)))
 
     def moments(self, responsibilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -152,7 +158,9 @@ class Entries:
         means, covariances = map(np.array, zip(*map(self.moments, responsibilities.T), strict=True))
         if self.kind == "tied":
             covariances = np.tensordot(weights, covariances, 1)
-        variances = np.einsum("...ii->...i", covariances) if self.kind in ("tied", "full") else covariances
+        variances = (
+            np.einsum("...ii->...i", covariances) if self.kind in ("tied", "full") else covariances
+        )
         variances += floor(variances)
         if self.kind == "spherical":
             covariances = covariances.mean(axis=1)

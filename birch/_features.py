@@ -74,7 +74,9 @@ class ClusterFeatures:
 
     @classmethod
     def _zeros(cls, count: int, n_features: int, covariance: str) -> Self:
-        return cls._wrap(np.zeros((count, table_width(n_features, covariance))), n_features, covariance)
+        return cls._wrap(
+            np.zeros((count, table_width(n_features, covariance))), n_features, covariance
+        )
 
     def _like(self, table: np.ndarray) -> Self:
         return self._wrap(table, self.n_features, self.covariance)

@@ -76,7 +76,9 @@ def labels_from_clusterer(clusterer: Any, features: ClusterFeatures) -> tuple[An
     clusterer = clone(clusterer)
     takes_weights = has_fit_parameter(clusterer, "sample_weight")
     weights = {"sample_weight": features.weights.copy()} if takes_weights else {}
-    return clusterer, close_gaps(np.asarray(clusterer.fit_predict(features.means.copy(), **weights)))
+    return clusterer, close_gaps(
+        np.asarray(clusterer.fit_predict(features.means.copy(), **weights))
+    )
 
 
 def close_gaps(labels: np.ndarray) -> np.ndarray:

@@ -15,12 +15,18 @@ from birch._seeding import SEEDINGS, draw_seeds
 
 
 def best_lloyd_run(
-    features: ClusterFeatures, starts: Iterable[np.ndarray], max_iter: int, tol: float, n_threads: int
+    features: ClusterFeatures,
+    starts: Iterable[np.ndarray],
+    max_iter: int,
+    tol: float,
+    n_threads: int,
 ) -> tuple[np.ndarray, int]:
     """Return the labels and the iterations of the run that ends with the least cost."""
     # As in scikit-learn, tol is relative to the mean variance of the columns.
     tolerance = tol * features.total().radii[0] ** 2 / features.n_features
-    runs = (py_arrays.lloyd(features._table, start, max_iter, tolerance, n_threads) for start in starts)
+    runs = (
+        py_arrays.lloyd(features._table, start, max_iter, tolerance, n_threads) for start in starts
+    )
     labels, _, n_iter = min(runs, key=lambda run: run[1])
     return labels, n_iter
 
@@ -140,7 +146,9 @@ absorption, covariance, merge_refinement, delay_split, outlier_weight_ratio, n_t
             starts = (draw_seeds(self.init, self.tree_, features, k, rng) for _ in runs)
         else:
             starts = [check_centres("init", self.init, self.n_clusters, features.n_features)[:k]]
-        labels, self.n_iter_ = best_lloyd_run(features, starts, self.max_iter, self.tol, self._threads)
+        labels, self.n_iter_ = best_lloyd_run(
+            features, starts, self.max_iter, self.tol, self._threads
+        )
         if is_drawn:
             labels = _global.refine(features, features.grouped(labels), self._threads)
         self._set_clusters(labels)

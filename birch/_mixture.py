@@ -75,7 +75,14 @@ absorption, merge_refinement, delay_split, outlier_weight_ratio, n_threads
         "lower_bounds_",
         "_fitted_type",
     )
-    _model_parameters = ("n_components", "covariance_type", "tol", "reg_covar", "max_iter", "n_init")
+    _model_parameters = (
+        "n_components",
+        "covariance_type",
+        "tol",
+        "reg_covar",
+        "max_iter",
+        "n_init",
+    )
     # As GaussianMixture. scikit-learn takes sparse input with predict_proba to mean a classifier.
     _takes_sparse = False
 
@@ -149,14 +156,20 @@ absorption, merge_refinement, delay_split, outlier_weight_ratio, n_threads
         features, rng = self.subclusters_, check_random_state(self.random_state)
         k = _global.cap_at_subclusters(self.n_components, len(features))
         if self.means_init is not None:
-            means = check_centres("means_init", self.means_init, self.n_components, features.n_features)
+            means = check_centres(
+                "means_init", self.means_init, self.n_components, features.n_features
+            )
             yield best_lloyd_run(features, [means[:k]], 1, 0.0, self._threads)[0]
             return
         for attempt in range(self.n_init):
             runs = range(1 if attempt else 10)
             seeds = (draw_seeds("k-means++", self.tree_, features, k, rng) for _ in runs)
             labels = best_lloyd_run(features, seeds, 300, 1e-4, self._threads)[0]
-            yield labels if attempt else _global.refine(features, features.grouped(labels), self._threads)
+            yield (
+                labels
+                if attempt
+                else _global.refine(features, features.grouped(labels), self._threads)
+            )
 
     def _with_given(self, start: _em.Gaussians) -> _em.Gaussians:
         """Replace the parts of a start that the user has given."""
@@ -193,7 +206,11 @@ absorption, merge_refinement, delay_split, outlier_weight_ratio, n_threads
 
     def _gaussians(self) -> _em.Gaussians:
         return _em.Gaussians(
-            self._fitted_type, self.weights_, self.means_, self.covariances_, self.precisions_cholesky_
+            self._fitted_type,
+            self.weights_,
+            self.means_,
+            self.covariances_,
+            self.precisions_cholesky_,
         )
 
     def _scored(self, rows: Rows, labels_only: bool = False) -> Iterator[tuple[Chunk, np.ndarray]]:
@@ -211,7 +228,7 @@ absorption, merge_refinement, delay_split, outlier_weight_ratio, n_threads
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the probability of each component for each row."""
         model, rows = self._query(X)
-        probabilities = np.empty((rows.n_rows, len(model.weights_)), dtype=rows.output_dtype)
+        probabilities = np.empty((rows.n_rows, len(model.weights_)), rows.output_dtype)
         for chunk, scores in model._scored(rows):
             _em.normalise(scores)
             probabilities[chunk.span] = scores
@@ -226,7 +243,7 @@ absorption, merge_refinement, delay_split, outlier_weight_ratio, n_threads
         return likelihoods
 
     def _likelihood(self, X: Any, sample_weight: Any = None) -> tuple[float, float]:
-        """Return the total log-likelihood and weight of the rows or, without any, of the features."""
+        """Return the total log-likelihood and weight of the rows, or else of the features."""
         if X is None:
             model = self._model()
             entries = _em.Entries(model.subclusters_, model._fitted_type, model._threads)

@@ -22,7 +22,9 @@ def nearest_with_gaps(
     return labels, gaps
 
 
-def matching_numbers(centres: np.ndarray, previous: np.ndarray | None, n_threads: int) -> np.ndarray:
+def matching_numbers(
+    centres: np.ndarray, previous: np.ndarray | None, n_threads: int
+) -> np.ndarray:
     """Return numbers from 0 up for the centres, so that most keep that of a previous centre."""
     k = len(centres)
     if previous is None or k == 0 or len(previous) == 0:

@@ -40,7 +40,9 @@ class PrototypeEstimator(
         self.inertia_ = float(clusters.sse.sum())
         is_noise = self.subcluster_labels_ < 0
         if self.tree_.outlier_weight_ratio or is_noise.any():
-            noise = ClusterFeatures.concatenate([self.subclusters_[is_noise], self.tree_.outliers()])
+            noise = ClusterFeatures.concatenate(
+                [self.subclusters_[is_noise], self.tree_.outliers()]
+            )
             costs = noise.sse + noise.weights * self._gaps_to_nearest(noise.means)
             self.inertia_ += float(costs.sum())
 
@@ -65,7 +67,7 @@ class PrototypeEstimator(
         }
 
     def _assign(self, X: np.ndarray, labels: np.ndarray, gaps: np.ndarray | None) -> None:
-        """Write the rows' labels and, unless `gaps` is None, their squared distances to a centre."""
+        """Write the rows' labels and, unless `gaps` is None, their squared gaps to a centre."""
         py_arrays.assign(X, self.clusters_.means, labels, gaps, self._threads)
 
     def _work_per_row(self) -> int:

@@ -41,7 +41,7 @@ class Rows:
         self._weights = None if sample_weight is None else _open_weights(sample_weight, self.n_rows)
 
     @property
-    def output_dtype(self) -> type:
+    def output_dtype(self) -> type[np.floating]:
         return np.float32 if self.is_float32 else np.float64
 
     def chunk_rows(self, values_per_row: int = 0, multiple_of: int = 1) -> int:

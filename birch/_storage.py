@@ -1,4 +1,4 @@
-"""Trees and estimators as NumPy archives of plain arrays and JSON. docs/file-format.md has the layout."""
+"""Trees and estimators as NumPy archives of plain arrays and JSON. See docs/file-format.md."""
 
 import hashlib
 import json
@@ -27,7 +27,9 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     It holds the rows of the tree's unfinished block as they are, so that the tree can go on.
     """
     arrays: _Arrays = {}
-    content = json.dumps(_encode(model, arrays) if isinstance(model, CFTree) else _encode_estimator(model, arrays))
+    content = json.dumps(
+        _encode(model, arrays) if isinstance(model, CFTree) else _encode_estimator(model, arrays)
+    )
     header = {"format": "birch", "version": FORMAT_VERSION, "sha256": _digest(content, arrays)}
     arrays |= {"header": _as_bytes(json.dumps(header)), "content": _as_bytes(content)}
 
@@ -64,7 +66,14 @@ def load(path: str | os.PathLike[str]) -> Any:
         model = _decode(json.loads(content), arrays)
         if type(model).__name__ not in ("CFTree", *_ESTIMATORS):
             raise ValueError("it holds neither a tree nor an estimator.")
-    except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError) as error:
+    except (
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        OverflowError,
+        RecursionError,
+    ) as error:
         raise ValueError(f"{path} was altered after it was saved: {error}") from error
     return model
 
@@ -102,19 +111,24 @@ def _digest(content: str, arrays: _Arrays) -> str:
     digest = hashlib.sha256(content.encode())
     for name, array in sorted(arrays.items()):
         digest.update(f"{name} {array.dtype.str} {array.shape}".encode())
-        digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8))
+        digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
     return digest.hexdigest()
 
 
 def _encode_estimator(model: Any, arrays: _Arrays) -> dict[str, Any]:
     name = type(model).__name__
     if name not in _ESTIMATORS or type(model) is not getattr(birch, name):
-        raise TypeError(f"birch.save takes a CFTree or one of birch's estimators, not {name}. Use pickle.")
+        raise TypeError(
+            f"birch.save takes a CFTree or one of birch's estimators, not {name}. Use pickle."
+        )
     with model._lock():
         fitted = {key: value for key, value in vars(model).items() if key in model._fitted_names()}
-        return {"estimator": _encode(
-            {"class": name, "parameters": model.get_params(deep=False), "fitted": fitted}, arrays
-        )}
+        return {
+            "estimator": _encode(
+                {"class": name, "parameters": model.get_params(deep=False), "fitted": fitted},
+                arrays,
+            )
+        }
 
 
 def _encode(value: Any, arrays: _Arrays) -> Any:
@@ -129,7 +143,11 @@ def _encode(value: Any, arrays: _Arrays) -> Any:
         case CFTree():
             return {"tree": _encode(value.__getstate__(), arrays)}
         case ClusterFeatures():
-            parts = {"table": value._table, "n_features": value.n_features, "covariance": value.covariance}
+            parts = {
+                "table": value._table,
+                "n_features": value.n_features,
+                "covariance": value.covariance,
+            }
             return {"features": _encode(parts, arrays)}
         case np.random.RandomState():
             return {"random_state": _encode(value.get_state(legacy=False), arrays)}
@@ -185,7 +203,7 @@ def _decode_estimator(parts: dict[str, Any]) -> Any:
     model = getattr(birch, _ESTIMATORS[_ESTIMATORS.index(parts["class"])])(**parts["parameters"])
     if not set(parts["fitted"]) <= set(model._fitted_names()):
         raise ValueError("the model has unknown attributes.")
-    vars(model).update(parts["fitted"])
+    model.__dict__.update(parts["fitted"])
     if parts["fitted"]:
         model._check_restored()
     return model

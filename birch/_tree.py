@@ -118,7 +118,9 @@ class CFTree:
 
     def _insert(self, rows: Rows) -> None:
         if rows.n_features != self.n_features:
-            raise ValueError(f"X has {rows.n_features} features, but the tree has {self.n_features}.")
+            raise ValueError(
+                f"X has {rows.n_features} features, but the tree has {self.n_features}."
+            )
         self._forget_snapshot()
         for chunk in rows.chunks(self._chunk_rows(rows)):
             self._handle.insert(chunk.X, chunk.weights)

@@ -52,7 +52,9 @@ def core_options(given: Mapping[str, Any]) -> dict[str, Any]:
         "n_features": _checks.integer("n_features", given["n_features"]),
         "distance": DISTANCES.index(_checks.choice("distance", given["distance"], DISTANCES)),
         "absorption": _ABSORPTIONS[_checks.choice("absorption", given["absorption"], _ABSORPTIONS)],
-        "covariance": COVARIANCES.index(_checks.choice("covariance", given["covariance"], COVARIANCES)),
+        "covariance": COVARIANCES.index(
+            _checks.choice("covariance", given["covariance"], COVARIANCES)
+        ),
         "merge_refinement": _checks.flag("merge_refinement", given["merge_refinement"]),
         "delay_split": _checks.flag("delay_split", given["delay_split"]),
         "n_threads": _checks.thread_count(given["n_threads"]),
@@ -163,7 +165,9 @@ def _restore_nodes(
     handle.restore(counters, counts.astype(np.int32), entries, outliers)
 
 
-def _describe_a_tree(counts: np.ndarray, height: int, n_entries: int, plan: Mapping[str, Any]) -> bool:
+def _describe_a_tree(
+    counts: np.ndarray, height: int, n_entries: int, plan: Mapping[str, Any]
+) -> bool:
     fewest = 0 if height == 1 else 1
     start, n_nodes = 0, 1
     for level in reversed(range(height)):

@@ -47,21 +47,23 @@ def fit(estimator: TreeEstimator, X: Any, sample_weight: Any = None) -> TreeEsti
         for _ in range(draft._n_moving_passes()):
             model = _shared(draft)
             sums = [dask.delayed(_sums_of)(model, *part) for part in parts]
-            draft._move_centres(_reduce(_added, sums))  # type: ignore[attr-defined]
+            draft._move_centres(_reduce(_added, sums))
     return estimator
 
 
 def predict(estimator: TreeEstimator, X: Any) -> da.Array:
-    """Return the labels of a Dask array or frame as a lazy Dask array, by the model as it is now."""
+    """Return the labels of a Dask array or frame as a lazy array, by the model as it is now."""
     parts = _partitions(X, None)
     fitted = estimator._model()
     fitted._check_columns(_head(X), X.shape[1])
     model = _shared(fitted)
     sizes = X.chunks[0] if isinstance(X, da.Array) else [np.nan] * len(parts)
-    return da.concatenate([
-        da.from_delayed(dask.delayed(_labels_of)(model, rows), (size,), np.intp)
-        for (rows, _), size in zip(parts, sizes, strict=True)
-    ])
+    return da.concatenate(
+        [
+            da.from_delayed(dask.delayed(_labels_of)(model, rows), (size,), np.intp)
+            for (rows, _), size in zip(parts, sizes, strict=True)
+        ]
+    )
 
 
 def _head(X: Any) -> Any:
@@ -89,7 +91,7 @@ def _shared(estimator: TreeEstimator) -> Any:
     """Put the model into the graph once, without the tree or the labels, which no task needs."""
     model = estimator._shallow_copy()
     model.tree_, model.verbose = CFTree(1), False
-    vars(model).pop("labels_", None)
+    model.__dict__.pop("labels_", None)
     return dask.delayed(model, traverse=False)
 
 
@@ -119,7 +121,9 @@ def _sums_of(model: Any, X: Any, weights: Any) -> ClusterFeatures:
 
 
 def _added(*sums: ClusterFeatures) -> ClusterFeatures:
-    return ClusterFeatures.concatenate(list(sums)).grouped(np.tile(np.arange(len(sums[0])), len(sums)))
+    return ClusterFeatures.concatenate(list(sums)).grouped(
+        np.tile(np.arange(len(sums[0])), len(sums))
+    )
 
 
 def _labels_of(model: TreeEstimator, X: Any) -> np.ndarray:

@@ -34,7 +34,8 @@ def subclusters(model: Any, features: _Pair = (0, 1), *, ax: Axes | None = None)
     labels = getattr(model, "subcluster_labels_", np.zeros(len(entries), dtype=int))
     _draw_circles(ax, entries, columns, _colours(labels), dot_size=1)
     if len(outliers := tree.outliers()):
-        ax.scatter(*outliers.means[:, columns].T, s=12, marker="x", color=_GREY, linewidths=0.7)
+        x, y = outliers.means[:, columns].T
+        ax.scatter(x, y, s=12, marker="x", color=_GREY, linewidths=0.7)
     return ax
 
 

@@ -16,7 +16,25 @@ import numpy as np
 import birch
 from birch._storage import _as_bytes, _digest
 
-ODD_VALUES = [0, -1, 1, 3, 70, 2**31, 2**63, 10**400, 0.5, 1e308, np.nan, None, True, "", "full", [], {}]
+ODD_VALUES = [
+    0,
+    -1,
+    1,
+    3,
+    70,
+    2**31,
+    2**63,
+    10**400,
+    0.5,
+    1e308,
+    np.nan,
+    None,
+    True,
+    "",
+    "full",
+    [],
+    {},
+]
 
 
 def reseal(path, arrays, version=1):
@@ -52,7 +70,15 @@ def mutate_array(arrays, rng):
     if array.size:
         value = np.array(rng.choice([0, -1, 2, 1e9, 1e119, 1e299, 1e-320, np.inf, np.nan]))
         array.flat[rng.integers(array.size)] = value.astype(array.dtype)
-    forms = [array, array, array[1:], array.T, array.ravel(), array.repeat(2, axis=0), array.astype("i1")]
+    forms = [
+        array,
+        array,
+        array[1:],
+        array.T,
+        array.ravel(),
+        array.repeat(2, axis=0),
+        array.astype("i1"),
+    ]
     return {name: forms[rng.integers(len(forms))]}
 
 
@@ -98,4 +124,6 @@ def try_mutations(n_cases, seed, folder):
 if __name__ == "__main__":
     n_cases, seed = [*map(int, sys.argv[1:]), *[20_000, 0][len(sys.argv) - 1 :]]
     with tempfile.TemporaryDirectory() as folder:
-        print(f"{try_mutations(n_cases, seed, Path(folder))} of {n_cases} files loaded, none did harm")
+        print(
+            f"{try_mutations(n_cases, seed, Path(folder))} of {n_cases} files loaded, none did harm"
+        )

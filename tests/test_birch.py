@@ -1,4 +1,5 @@
 import runpy
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -41,7 +42,10 @@ def test_scikit_learns_results_with_its_threshold():
 def test_queries_equal_brute_force(passes):
     X = blobs(5000, 3, 6, spread=2)[0]
     model = Birch(n_clusters=6, refine_passes=passes).fit(X)
-    to_subclusters, to_centres = cdist(X, model.subcluster_centers_), cdist(X, model.cluster_centers_)
+    to_subclusters, to_centres = (
+        cdist(X, model.subcluster_centers_),
+        cdist(X, model.cluster_centers_),
+    )
     closest = to_subclusters.argmin(axis=1)
     labels = to_centres.argmin(axis=1) if passes else model.subcluster_labels_[closest]
     own = to_centres[np.arange(len(X)), labels]
@@ -56,7 +60,7 @@ def test_queries_equal_brute_force(passes):
 def test_each_further_pass_is_a_step_of_lloyd():
     X = blobs(9000, 2, 6, spread=2)[0]
     models = [Birch(n_clusters=6, max_subclusters=30, refine_passes=n).fit(X) for n in (1, 2, 3)]
-    for before, after in zip(models, models[1:], strict=False):
+    for before, after in pairwise(models):
         means = [X[before.labels_ == c].mean(axis=0) for c in range(6)]
         assert_allclose(after.cluster_centers_, means)
         assert after.inertia_ < before.inertia_

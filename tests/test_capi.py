@@ -64,7 +64,9 @@ def test_the_c_program(tmp_path):
     run("meson", "setup", "--native-file=native.ini", "build", EXAMPLES / "c_program", cwd=tmp_path)
     run("meson", "compile", "-C", "build", cwd=tmp_path)
     library = sysconfig.get_config_var("LIBDIR")
-    first, *centres = run(tmp_path / "build/cluster", cwd=tmp_path, LD_LIBRARY_PATH=library).stdout.splitlines()
+    first, *centres = run(
+        tmp_path / "build/cluster", cwd=tmp_path, LD_LIBRARY_PATH=library
+    ).stdout.splitlines()
     assert first.startswith("300000 rows")
     assert sorted(centres) == ["0.5 0.5", "10.5 0.5", "20.5 0.5"]
 
@@ -83,15 +85,25 @@ def test_a_consumer_of_a_newer_table_names_both_versions(build, tmp_path):
     source = shutil.copytree(EXAMPLES / "c_extension", tmp_path / "newer")
     header = Path(birch.get_include(), "birch.h").read_text()
     (source / "birch.h").write_text(header.replace("API_VERSION 1", "API_VERSION 99"))
-    with pytest.MonkeyPatch.context() as patch, pytest.raises(ImportError, match=r"version 99 .* version 1\."):
+    with (
+        pytest.MonkeyPatch.context() as patch,
+        pytest.raises(ImportError, match=r"version 99 .* version 1\."),
+    ):
         patch.delitem(sys.modules, "birch_c_example", raising=False)
         build(source, "birch_c_example")
 
 
 def test_options_rows_and_readers_match_pythons(probe, rng):
-    options = {"max_subclusters": 300, "branching_factor": 7, "outlier_weight_ratio": 0.4, "delay_split": True}
+    options = {
+        "max_subclusters": 300,
+        "branching_factor": 7,
+        "outlier_weight_ratio": 0.4,
+        "delay_split": True,
+    }
     single, weights = X.astype(np.float32), rng.random(len(X))
-    expected = tree_of(single, weights, distance="variance", absorption="radius", covariance="diag", **options)
+    expected = tree_of(
+        single, weights, distance="variance", absorption="radius", covariance="diag", **options
+    )
     _, tree = probe.new(3, distance=4, absorption=5, covariance=1, **options)
     assert probe.insert(tree, single, weights) == OK
     assert fingerprint(tree) == fingerprint(expected)
@@ -102,7 +114,9 @@ def test_options_rows_and_readers_match_pythons(probe, rng):
         assert about[name] == getattr(tree, name)
     assert_array_equal(subclusters, tree.subclusters()._table)
     assert_array_equal(outliers, tree.outliers()._table)
-    assert [leaf[3:] for leaf in leaves] == [(len(n.features), n.features.weights[0]) for n in tree.leaves()]
+    assert [leaf[3:] for leaf in leaves] == [
+        (len(n.features), n.features.weights[0]) for n in tree.leaves()
+    ]
     assert (leaves[0][:2], leaves[-1][2]) == ((about["first_leaf"], -1), -1)
     assert all(a[2] == b[0] and b[1] == a[0] for a, b in pairwise(leaves))
 
@@ -124,7 +138,9 @@ def test_cluster_and_assign_match_birch(probe, linkage, code, passes):
     assert_array_equal(labels, model.subcluster_labels_)
     assert_array_equal(centres, model.cluster_centers_)
     for rows in X, X.astype(np.float32):
-        assert_array_equal(probe.assign(rows, model.subcluster_centers_), model.predict_subcluster(rows))
+        assert_array_equal(
+            probe.assign(rows, model.subcluster_centers_), model.predict_subcluster(rows)
+        )
 
 
 def test_feature_algebra(probe):
@@ -144,9 +160,18 @@ def test_errors_return_a_status_and_change_nothing(probe):
     assert probe.insert(tree, X[:2], np.array([1.0, -1])) == BAD_WEIGHT
     assert probe.merge(tree, birch.CFTree(2)) == MISMATCH
     assert probe.condense(tree, 0) == probe.cluster(np.ones((2, 3)), 1, 0, 3, 0, 0) == BAD_ARGUMENT
-    assert probe.cluster(np.zeros((2, 3)), 1, 0, 1, 0, 0) == probe.assign(X * np.nan, X[:2]) == BAD_VALUE
+    assert (
+        probe.cluster(np.zeros((2, 3)), 1, 0, 1, 0, 0)
+        == probe.assign(X * np.nan, X[:2])
+        == BAD_VALUE
+    )
     assert fingerprint(tree) == before
-    for option, value in {"distance": 9, "page_size": 8, "threshold": np.nan, "memory_limit": -7}.items():
+    for option, value in {
+        "distance": 9,
+        "page_size": 8,
+        "threshold": np.nan,
+        "memory_limit": -7,
+    }.items():
         status, message = probe.new(2, **{option: value})
         assert status == BAD_OPTION
         assert option in message

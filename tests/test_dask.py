@@ -37,7 +37,8 @@ def test_frames_with_weights_passes_and_empty_partitions(client, rng):
     frame, whole = frame.map_partitions(lambda part: part.loc[50_000:]), whole[50_000:]
     rows, local = frame[list("abcd")], whole[list("abcd")]
     first, second = (
-        birch.dask.fit(birch.Birch(n_clusters=12, refine_passes=n), rows, frame.weight) for n in (1, 2)
+        birch.dask.fit(birch.Birch(n_clusters=12, refine_passes=n), rows, frame.weight)
+        for n in (1, 2)
     )
     labels = birch.dask.predict(first, rows).compute()
     means = [np.average(local[labels == c], 0, whole.weight[labels == c]) for c in range(12)]
@@ -56,7 +57,9 @@ def test_each_row_counts_once_when_a_worker_dies(client, tmp_path):
             os._exit(1)
         return block
 
-    tree = birch.dask.build_tree(da.from_array(X, chunks=(6000, 4)).map_blocks(die_once, meta=X[:0]))
+    tree = birch.dask.build_tree(
+        da.from_array(X, chunks=(6000, 4)).map_blocks(die_once, meta=X[:0])
+    )
     assert marker.exists()
     tree.validate()
     assert tree.n_samples == held(tree).weights == len(X)

@@ -9,7 +9,11 @@ import numpy as np
 import pytest
 from helpers import ROOT
 
-PAGES = [page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))] if "```python" in page.read_text("utf-8")]
+PAGES = [
+    page
+    for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+    if "```python" in page.read_text("utf-8")
+]
 EXAMPLES = {
     "colours": ({"step": 4}, lambda model: model.n_clusters_ == 32),
     "separate_pixels": ({"step": 4}, lambda parts: np.bincount(parts).min() > 100),

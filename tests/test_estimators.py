@@ -54,7 +54,9 @@ def test_weights_count_as_repeated_rows(name, rng):
     weighted = estimator(name, 3).fit(X, sample_weight=counts)
     repeated = estimator(name, 3).fit(np.repeat(X, counts, axis=0))
     assert_allclose(np.sort(centres(weighted), axis=0), np.sort(centres(repeated), axis=0))
-    assert_allclose(weighted.score(X, sample_weight=counts), repeated.score(np.repeat(X, counts, axis=0)))
+    assert_allclose(
+        weighted.score(X, sample_weight=counts), repeated.score(np.repeat(X, counts, axis=0))
+    )
 
 
 def test_fit_tree_needs_no_rows_and_leaves_the_tree_alone(name):
@@ -135,11 +137,19 @@ def test_bad_input_changes_nothing(name, method, compute_labels):
 @pytest.mark.parametrize(
     ("name", "options"),
     [
-        ("Birch", {"n_clusters": 0}), ("Birch", {"n_clusters": "many"}), ("Birch", {"linkage": "x"}),
-        ("Birch", {"max_diameter": 1.0}), ("Birch", {"condense_to": 1}), ("Birch", {"threshold": -1}),
-        ("Birch", {"refine_passes": -1}), ("Birch", {"outlier_radius_factor": 0}),
-        ("BirchKMeans", {"init": "x"}), ("BirchKMeans", {"init": [[1, 2]]}), ("BirchKMeans", {"n_init": 0}),
-        ("BirchGaussianMixture", {"covariance_type": "x"}), ("BirchGaussianMixture", {"reg_covar": -1}),
+        ("Birch", {"n_clusters": 0}),
+        ("Birch", {"n_clusters": "many"}),
+        ("Birch", {"linkage": "x"}),
+        ("Birch", {"max_diameter": 1.0}),
+        ("Birch", {"condense_to": 1}),
+        ("Birch", {"threshold": -1}),
+        ("Birch", {"refine_passes": -1}),
+        ("Birch", {"outlier_radius_factor": 0}),
+        ("BirchKMeans", {"init": "x"}),
+        ("BirchKMeans", {"init": [[1, 2]]}),
+        ("BirchKMeans", {"n_init": 0}),
+        ("BirchGaussianMixture", {"covariance_type": "x"}),
+        ("BirchGaussianMixture", {"reg_covar": -1}),
         ("BirchGaussianMixture", {"weights_init": [1, 1, 1]}),
         ("BirchGaussianMixture", {"precisions_init": np.zeros((3, 2, 2))}),
     ],

@@ -12,9 +12,11 @@ from birch import ClusterFeatures
 @pytest.mark.parametrize("covariance", COVARIANCES)
 def test_total_equals_brute_force(rng, d, covariance):
     X, counts = rng.normal(5, 2, (30, d)), rng.integers(0, 4, 30)
-    total = ClusterFeatures.from_points(X, counts, covariance).grouped(
-        np.arange(np.count_nonzero(counts)) % 4
-    ).total()
+    total = (
+        ClusterFeatures.from_points(X, counts, covariance)
+        .grouped(np.arange(np.count_nonzero(counts)) % 4)
+        .total()
+    )
     rows = np.repeat(X, counts, axis=0)
     matrix = np.atleast_2d(np.cov(rows.T, bias=True))
     expected = {"spherical": matrix.trace() / d, "diag": matrix.diagonal(), "full": matrix}
@@ -53,14 +55,20 @@ def test_diameter_of_light_features_is_twice_the_radius():
 def test_indexing_copies():
     features = ClusterFeatures([1, 2, 3], [[0], [1], [2]], [[0], [4], [9]])
     assert features.covariance == "diag"
-    assert [len(features[key]) for key in (-1, slice(2), [0, 2], features.weights > 5)] == [1, 2, 2, 0]
+    assert [len(features[key]) for key in (-1, slice(2), [0, 2], features.weights > 5)] == [
+        1,
+        2,
+        2,
+        0,
+    ]
     assert [entry.sse[0] for entry in features] == [0, 4, 9]
     features[:].means[:] = 7
     assert features.means.ravel().tolist() == [0, 1, 2]
 
 
 @pytest.mark.parametrize(
-    "parts", [([0], [[1]]), ([1], [[np.nan]]), ([1], [[1]], [-1]), ([1, 1], [[1]]), ([1], [[1]], [[1, 1]])]
+    "parts",
+    [([0], [[1]]), ([1], [[np.nan]]), ([1], [[1]], [-1]), ([1, 1], [[1]]), ([1], [[1]], [[1, 1]])],
 )
 def test_unsound_features_are_refused(parts):
     with pytest.raises(ValueError, match=r"weights|NaN"):

@@ -62,14 +62,22 @@ def test_every_form_can_be_read_in_chunks(form):
     assert_array_equal(np.vstack([chunk.X for chunk in Rows(FORMS[form]).chunks(64)]), CLEAN)
 
 
-@pytest.mark.parametrize("wrap", [np.asarray, pd.DataFrame, pl.DataFrame, lambda X: pd.DataFrame(X, dtype="boolean")])
+@pytest.mark.parametrize(
+    "wrap", [np.asarray, pd.DataFrame, pl.DataFrame, lambda X: pd.DataFrame(X, dtype="boolean")]
+)
 def test_booleans(wrap):
     assert fingerprint(tree_of(wrap(CLEAN > 50))) == fingerprint(tree_of((CLEAN > 50) * 1.0))
 
 
 @pytest.mark.parametrize(
     "weights",
-    [[2] * 500, 2, np.full(1000, 2, ">i2")[::2], pd.Series([2] * 500, dtype="Int64"), pl.Series([2] * 500)],
+    [
+        [2] * 500,
+        2,
+        np.full(1000, 2, ">i2")[::2],
+        pd.Series([2] * 500, dtype="Int64"),
+        pl.Series([2] * 500),
+    ],
     ids=lambda weights: type(weights).__module__,
 )
 def test_every_form_of_weights(weights):
@@ -162,7 +170,8 @@ def test_rows_of_next_to_no_weight_move_no_centre(name, rng, light):
 
 
 @pytest.mark.parametrize(
-    ("weight", "message"), [(0, "zero"), (1e-200, "limit"), (1e40, r"1e\+30"), (np.nan, "nan at row 0")]
+    ("weight", "message"),
+    [(0, "zero"), (1e-200, "limit"), (1e40, r"1e\+30"), (np.nan, "nan at row 0")],
 )
 def test_weights_past_the_limits(name, weight, message):
     with pytest.raises(ValueError, match=message):

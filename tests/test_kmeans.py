@@ -51,5 +51,7 @@ def test_inertia_from_the_features_is_that_of_the_rows():
 
 def test_passes_over_the_rows_lower_the_inertia():
     X = blobs(9000, 2, 6, spread=2)[0]
-    one, three = (BirchKMeans(6, max_subclusters=20, refine_passes=n, random_state=0).fit(X) for n in (1, 3))
+    one, three = (
+        BirchKMeans(6, max_subclusters=20, refine_passes=n, random_state=0).fit(X) for n in (1, 3)
+    )
     assert three.inertia_ < one.inertia_

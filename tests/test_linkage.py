@@ -24,7 +24,9 @@ def test_features_merge_as_their_rows_would(rng, d, linkage):
     groups = [rng.normal(rng.normal(0, 2, d), 1, (size, d)) for size in rng.integers(1, 9, 11)]
     features = ClusterFeatures.concatenate([ClusterFeatures.from_points(g).total() for g in groups])
     merges, members = linkage_matrix(features, linkage, 0), [{i} for i in range(11)]
-    for merge, (expected, height) in zip(merges, reference.agglomerate(groups, linkage), strict=True):
+    for merge, (expected, height) in zip(
+        merges, reference.agglomerate(groups, linkage), strict=True
+    ):
         members.append(members[int(merge[0])] | members[int(merge[1])])
         assert members[-1] == expected
         assert_allclose(merge[2:], [height, len(expected)])

@@ -13,14 +13,21 @@ each_type = pytest.mark.parametrize("kind", ["spherical", "diag", "tied", "full"
 def tilted(n, d, k, spread, seed=0):
     rng = np.random.default_rng(seed)
     y, tilts = rng.integers(k, size=n), np.eye(d) + rng.normal(0, 0.3, (k, d, d))
-    return rng.normal(0, spread, (k, d))[y] + np.einsum("nij,nj->ni", tilts[y], rng.normal(size=(n, d)))
+    return rng.normal(0, spread, (k, d))[y] + np.einsum(
+        "nij,nj->ni", tilts[y], rng.normal(size=(n, d))
+    )
 
 
 @each_type
 @pytest.mark.parametrize("d", [1, 3, 6])
 def test_one_row_per_entry_gives_scikit_learns_result(kind, d):
     X = tilted(500, d, 3, spread=2)
-    precisions = {"spherical": np.ones(3), "diag": np.ones((3, d)), "tied": np.eye(d), "full": [np.eye(d)] * 3}
+    precisions = {
+        "spherical": np.ones(3),
+        "diag": np.ones((3, d)),
+        "tied": np.eye(d),
+        "full": [np.eye(d)] * 3,
+    }
     options = {
         "covariance_type": kind,
         "weights_init": [0.2, 0.3, 0.5],
@@ -29,11 +36,21 @@ def test_one_row_per_entry_gives_scikit_learns_result(kind, d):
     }
     ours = BirchGaussianMixture(3, threshold=0, **options).fit(X)
     theirs = GaussianMixture(3, **options).fit(X)
-    for name in "weights means covariances precisions precisions_cholesky lower_bound n_iter".split():
+    for name in [
+        "weights",
+        "means",
+        "covariances",
+        "precisions",
+        "precisions_cholesky",
+        "lower_bound",
+        "n_iter",
+    ]:
         assert_allclose(getattr(ours, name + "_"), getattr(theirs, name + "_"), atol=1e-9)
-    for method in "predict predict_proba score_samples score bic aic".split():
+    for method in ["predict", "predict_proba", "score_samples", "score", "bic", "aic"]:
         assert_allclose(getattr(ours, method)(X), getattr(theirs, method)(X), atol=1e-8)
-    assert_allclose([ours.bic(), ours.aic(), ours.score()], [ours.bic(X), ours.aic(X), ours.score(X)])
+    assert_allclose(
+        [ours.bic(), ours.aic(), ours.score()], [ours.bic(X), ours.aic(X), ours.score(X)]
+    )
 
 
 @each_type
@@ -79,7 +96,9 @@ def test_constant_and_duplicate_columns_give_a_sound_model(kind, scale):
 
 @each_type
 def test_samples_follow_the_model(kind):
-    model = BirchGaussianMixture(2, covariance_type=kind, random_state=0).fit(tilted(4000, 2, 2, 20))
+    model = BirchGaussianMixture(2, covariance_type=kind, random_state=0).fit(
+        tilted(4000, 2, 2, 20)
+    )
     X, y = model.sample(60_000)
     again = BirchGaussianMixture(2, covariance_type=kind, means_init=model.means_).fit(X)
     assert_allclose(again.covariances_, model.covariances_, atol=0.06)

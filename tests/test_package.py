@@ -23,7 +23,16 @@ def test_the_other_vector_levels(level, tmp_path):
     ask = "import birch; print(birch.VECTOR_LEVEL)"
     assert run(sys.executable, "-c", ask, cwd=tmp_path, BIRCH_SIMD=level).stdout.strip() == level
     tests = [ROOT / "tests" / name for name in KERNEL_TESTS]
-    run(sys.executable, "-m", "pytest", "-x", "-pno:cacheprovider", *tests, cwd=tmp_path, BIRCH_SIMD=level)
+    run(
+        sys.executable,
+        "-m",
+        "pytest",
+        "-x",
+        "-pno:cacheprovider",
+        *tests,
+        cwd=tmp_path,
+        BIRCH_SIMD=level,
+    )
 
 
 def test_a_level_that_the_cpu_lacks_is_refused(tmp_path):

@@ -23,7 +23,9 @@ def test_ellipses_lie_two_deviations_out(kind):
     model = birch.BirchGaussianMixture(1, covariance_type=kind).fit(X)
     spread = np.squeeze(model.covariances_)
     matrix = spread if spread.ndim == 2 else np.eye(3) * spread
-    offsets = birch.plot.ellipses(model, (1, 2)).collections[0].get_segments()[0] - model.means_[0, 1:]
+    offsets = (
+        birch.plot.ellipses(model, (1, 2)).collections[0].get_segments()[0] - model.means_[0, 1:]
+    )
     assert_allclose(np.sum(offsets @ np.linalg.inv(matrix[1:, 1:]) * offsets, axis=1), 4)
 
 

@@ -104,7 +104,9 @@ def test_failures_leak_nothing():
 def test_the_budget_holds_at_every_moment():
     limit, rows = 2_000_000, np.random.default_rng(0).random((600_000, 2))
     tracemalloc.start()
-    tree = tree_of(rows, memory_limit=limit, n_threads=1, delay_split=True, outlier_weight_ratio=0.25)
+    tree = tree_of(
+        rows, memory_limit=limit, n_threads=1, delay_split=True, outlier_weight_ratio=0.25
+    )
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert tree.n_rebuilds > 2
@@ -139,7 +141,9 @@ def test_threads_share_a_model(name, compute_labels):
     rows, y = separated(12_000, 2, 4)
     model = estimator(name, 4, compute_labels=compute_labels, max_subclusters=200)
     with ThreadPoolExecutor(4) as pool:
-        seen = list(pool.map(lambda part: model.partial_fit(part).predict(rows), np.split(rows, 24)))
+        seen = list(
+            pool.map(lambda part: model.partial_fit(part).predict(rows), np.split(rows, 24))
+        )
     assert model.tree_.n_samples == len(rows)
     assert adjusted_rand_score(y, seen[0]) == 1
     assert all(np.array_equal(labels, seen[0]) for labels in seen)
@@ -179,7 +183,11 @@ def test_ctrl_c_keeps_a_prefix_of_the_rows(press_ctrl_c):
 @posix_only
 @pytest.mark.parametrize(
     "options",
-    [("Birch", 3, {"condense_to": None}), ("BirchKMeans", 50_000, {}), ("BirchKMeans", 3, {"n_init": 10**9})],
+    [
+        ("Birch", 3, {"condense_to": None}),
+        ("BirchKMeans", 50_000, {}),
+        ("BirchKMeans", 3, {"n_init": 10**9}),
+    ],
     ids=str,
 )
 def test_ctrl_c_stops_phase_3(press_ctrl_c, rng, options):

@@ -28,7 +28,11 @@ OPTIONS = st.fixed_dictionaries(
 @st.composite
 def weighted_rows(draw):
     rng = np.random.default_rng(draw(st.integers(0, 999)))
-    X = rng.normal(draw(st.integers(-9, 9)), draw(st.sampled_from([0, 0.01, 3])), (draw(st.integers(1, 300)), 2))
+    X = rng.normal(
+        draw(st.integers(-9, 9)),
+        draw(st.sampled_from([0, 0.01, 3])),
+        (draw(st.integers(1, 300)), 2),
+    )
     return np.column_stack([X.round(draw(st.integers(0, 3))), rng.integers(1, 4, len(X))])
 
 

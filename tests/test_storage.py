@@ -50,11 +50,15 @@ def test_an_estimator_comes_back_whole(name, path, is_put_off):
     assert loaded.get_params() == model.get_params()
     assert vars(loaded).keys() == vars(model).keys()
     assert_array_equal(loaded.predict(frame), model.predict(frame))
-    assert_array_equal(centres(loaded.partial_fit(frame + 1)), centres(model.partial_fit(frame + 1)), strict=True)
+    assert_array_equal(
+        centres(loaded.partial_fit(frame + 1)), centres(model.partial_fit(frame + 1)), strict=True
+    )
 
 
 def test_arrays_and_random_states_among_the_parameters(path):
-    birch.save(birch.BirchKMeans(2, init=[[0, 0], [1, 1]], random_state=np.random.RandomState(3)), path)
+    birch.save(
+        birch.BirchKMeans(2, init=[[0, 0], [1, 1]], random_state=np.random.RandomState(3)), path
+    )
     loaded = birch.load(path)
     assert_array_equal(loaded.init, [[0, 0], [1, 1]])
     assert loaded.random_state.random_sample() == np.random.RandomState(3).random_sample()

@@ -35,7 +35,9 @@ def random_rows(rng):
     d = rng.choice([1, 2, 3, 5, 18] if rng.random() < 0.5 else [2, 9])
     X, _ = blobs(rng.integers(1, 4000), d, 6, rng.integers(99), ordered=rng.integers(2))
     X = [X, X.round(), np.exp(X / 4)][rng.integers(3)]
-    return X, [None, rng.integers(0, 4, len(X)) + (np.arange(len(X)) == 0), rng.random(len(X))][rng.integers(3)]
+    return X, [None, rng.integers(0, 4, len(X)) + (np.arange(len(X)) == 0), rng.random(len(X))][
+        rng.integers(3)
+    ]
 
 
 @pytest.mark.parametrize("seed", range(150))
@@ -92,7 +94,10 @@ def test_rows_of_no_weight_are_as_if_absent(rng):
 @pytest.mark.parametrize("is_weighted", [False, True])
 def test_a_block_is_routed_as_the_paper_says(rng, d, kind, is_weighted):
     before = tree_of(
-        rng.normal(size=(900, d)), distance=kind, absorption="variance", branching_factor=7,
+        rng.normal(size=(900, d)),
+        distance=kind,
+        absorption="variance",
+        branching_factor=7,
         max_subclusters=120,
     ).condense(120)
     # The same tree, but set to absorb everything, and in one round.
@@ -141,7 +146,9 @@ def test_merging_refinement_fills_pages_better():
 
 def test_delay_split_reads_on_before_it_rebuilds(rng):
     points = rng.random((105, 2))
-    X = np.vstack([points[:100], points[:1].repeat(200, axis=0), points[100:], points[:1].repeat(900, axis=0)])
+    X = np.vstack(
+        [points[:100], points[:1].repeat(200, axis=0), points[100:], points[:1].repeat(900, axis=0)]
+    )
     for delay_split in True, False:
         tree = tree_of(X, max_subclusters=100, memory_limit=30_000, delay_split=delay_split)
         state = tree.__getstate__()  # the tree itself, not the finished copy that readers see
@@ -178,12 +185,17 @@ def test_capacities_follow_from_the_page(covariance, doubles):
     tree = CFTree(4, page_size=4096, covariance=covariance)
     assert tree.leaf_capacity == (4096 - 32) // (8 * doubles)
     assert tree.branching_factor == (4096 - 32) // (8 * doubles + 4)
-    factors = [CFTree(4, branching_factor=b, covariance=covariance).branching_factor for b in (2, 50, 10**6)]
+    factors = [
+        CFTree(4, branching_factor=b, covariance=covariance).branching_factor
+        for b in (2, 50, 10**6)
+    ]
     assert factors == [3, 50, 1024]
 
 
 @pytest.mark.parametrize("option", ["page_size", "memory_limit"])
-@pytest.mark.parametrize("extra", [{}, {"delay_split": True, "outlier_weight_ratio": 0.25, "covariance": "full"}])
+@pytest.mark.parametrize(
+    "extra", [{}, {"delay_split": True, "outlier_weight_ratio": 0.25, "covariance": "full"}]
+)
 def test_too_little_room_is_refused_with_the_least_that_works(option, extra):
     with pytest.raises(ValueError, match=option) as refusal:
         CFTree(3, **{option: 10}, **extra)
@@ -198,11 +210,22 @@ def test_too_little_room_is_refused_with_the_least_that_works(option, extra):
 @pytest.mark.parametrize(
     "options",
     [
-        {"n_features": 0}, {"n_features": 2**21}, {"threshold": -1}, {"threshold": np.nan},
-        {"threshold": 1e200}, {"max_subclusters": 0}, {"max_subclusters": 2.5},
-        {"branching_factor": 1}, {"page_size": 1024, "branching_factor": 5}, {"page_size": 2**70},
-        {"distance": "cosine"}, {"absorption": "manhattan"}, {"covariance": "tied"},
-        {"delay_split": "yes"}, {"outlier_weight_ratio": 1}, {"n_threads": 0},
+        {"n_features": 0},
+        {"n_features": 2**21},
+        {"threshold": -1},
+        {"threshold": np.nan},
+        {"threshold": 1e200},
+        {"max_subclusters": 0},
+        {"max_subclusters": 2.5},
+        {"branching_factor": 1},
+        {"page_size": 1024, "branching_factor": 5},
+        {"page_size": 2**70},
+        {"distance": "cosine"},
+        {"absorption": "manhattan"},
+        {"covariance": "tied"},
+        {"delay_split": "yes"},
+        {"outlier_weight_ratio": 1},
+        {"n_threads": 0},
     ],
     ids=str,
 )
@@ -215,7 +238,12 @@ def test_an_empty_tree_can_be_inspected():
     tree = pickle.loads(pickle.dumps(CFTree(3, outlier_weight_ratio=0.25))).condense(4)
     tree.merge(tree)
     tree.validate()
-    assert (tree.height, tree.n_samples, len(tree.subclusters()), len(tree.root.features)) == (1, 0, 0, 0)
+    assert (tree.height, tree.n_samples, len(tree.subclusters()), len(tree.root.features)) == (
+        1,
+        0,
+        0,
+        0,
+    )
 
 
 def test_condense_lands_close_below_its_target():
@@ -250,7 +278,9 @@ def test_merge_widens_a_fixed_threshold_only_if_it_must():
     assert held(tree).weights == 6000
 
 
-@pytest.mark.parametrize("options", [{"n_features": 3}, {"absorption": "radius"}, {"covariance": "diag"}])
+@pytest.mark.parametrize(
+    "options", [{"n_features": 3}, {"absorption": "radius"}, {"covariance": "diag"}]
+)
 def test_merge_refuses_another_kind_of_tree(options):
     with pytest.raises(ValueError, match="match"):
         CFTree(2).merge(CFTree(**{"n_features": 2} | options))

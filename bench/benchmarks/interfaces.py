@@ -97,7 +97,10 @@ class WholeTrees:
 
 
 class Threads:
-    params = (cases("1k-2-2", "100k-2-100-sorted", "1M-2-100", "1M-16-50", "100k-384-100-float32"), [1, 2])
+    params = (
+        cases("1k-2-2", "100k-2-100-sorted", "1M-2-100", "1M-16-50", "100k-384-100-float32"),
+        [1, 2],
+    )
     param_names = ("workload", "n_threads")
 
     def setup(self, workload, n_threads):

@@ -77,6 +77,8 @@ def mixtures(kind):
     options = {"covariance_type": kind, "random_state": 0}
     return {
         "birch": _estimator(lambda X, k: birch.BirchGaussianMixture(k, **options)),
-        "betula-cluster": _betula("gmm", "diagonal") if kind == "diag" else _betula("gmm-full", "full"),
+        "betula-cluster": _betula("gmm", "diagonal")
+        if kind == "diag"
+        else _betula("gmm-full", "full"),
         "sklearn": _estimator(lambda X, k: sklearn.mixture.GaussianMixture(k, **options)),
     }

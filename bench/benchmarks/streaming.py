@@ -29,7 +29,9 @@ def generate(n_rows, d, seconds=None):
 
 
 def megabytes(field):
-    line = next(line for line in Path("/proc/self/status").read_text().splitlines() if field in line)
+    line = next(
+        line for line in Path("/proc/self/status").read_text().splitlines() if field in line
+    )
     return int(line.split()[1]) * 1024 / 1e6
 
 

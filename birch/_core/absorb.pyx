@@ -161,7 +161,9 @@ cdef void visit_leaf(
         done += batch.count
         if batch.deferred - (order + visit.start) > done // 2:
             # The leaf is about to split, and the rest would only be deferred one by one.
-            memmove(batch.deferred, batch.order + batch.count, (visit.count - done) * sizeof(int32_t))
+            memmove(
+                batch.deferred, batch.order + batch.count, (visit.count - done) * sizeof(int32_t)
+            )
             batch.deferred += visit.count - done
             break
     visit.n_deferred, visit.n_added = batch.deferred - (order + visit.start), leaf.count - n_before

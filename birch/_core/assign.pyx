@@ -17,7 +17,9 @@ cdef void assign_task(
     Rows rows, Py_ssize_t n_rows, Points centres, Py_ssize_t* labels, double* squared_gaps,
     float* keys,
 ) noexcept nogil:
-    cdef Candidates candidates = Candidates(centres.first, centres.stride, centres.count, NULL, False)
+    cdef Candidates candidates = Candidates(
+        centres.first, centres.stride, centres.count, NULL, False
+    )
     cdef int32_t order[TASK_ROWS]
     cdef int32_t choices[TASK_ROWS]
     cdef int32_t row
@@ -36,7 +38,8 @@ cdef Status assign_rows(
 ) noexcept nogil:
     """`squared_gaps`, unless NULL, receives each row's squared distance to its centre."""
     cdef Py_ssize_t d = rows.n_features, n_keys = key_floats(centres.count, d), task, start
-    n_threads = threads_for(n_rows * (centres.count * (d + 4.0) / 8 + d), available_threads(n_threads))
+    cdef double work_per_row = centres.count * (d + 4.0) / 8 + d
+    n_threads = threads_for(n_rows * work_per_row, available_threads(n_threads))
     # Short tasks keep wide rows in cache for their gaps; long ones spread the cost of the keys.
     cdef Py_ssize_t most_rows = min(max(32768 // d, 256), TASK_ROWS)
     cdef Py_ssize_t n_tasks = (n_rows // most_rows // n_threads + 1) * n_threads
@@ -44,7 +47,8 @@ cdef Status assign_rows(
     cdef float* keys = <float*>allocate(n_keys, n_threads * sizeof(float))
     if keys == NULL:
         return NO_MEMORY
-    for task in prange((n_rows + task_rows - 1) // task_rows, num_threads=n_threads, schedule="dynamic"):
+    n_tasks = (n_rows + task_rows - 1) // task_rows
+    for task in prange(n_tasks, num_threads=n_threads, schedule="dynamic"):
         start = task * task_rows
         assign_task(
             rows_from(rows, start), min(task_rows, n_rows - start), centres, labels + start,

@@ -6,4 +6,6 @@ from birch._core.runtime cimport Status
 from birch._core.workspace cimport Workspace
 
 
-cdef Status insert_block(Tree* tree, const Rows* rows, int32_t* n_rows, Workspace* work) noexcept nogil
+cdef Status insert_block(
+    Tree* tree, const Rows* rows, int32_t* n_rows, Workspace* work
+) noexcept nogil

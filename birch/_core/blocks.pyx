@@ -14,7 +14,9 @@ from birch._core.budget cimport insert_feature, keep_to_budget, may_add_entries
 from birch._core.features cimport MEAN, SSE, WEIGHT, set_to_row, squared_gap
 from birch._core.geometry cimport total_of
 from birch._core.options cimport WIDE
-from birch._core.pages cimport Page, entry_at, mark_stale, page_at, refresh_entry, refresh_stale, set_weight_cap
+from birch._core.pages cimport (
+    Page, entry_at, mark_stale, page_at, refresh_entry, refresh_stale, set_weight_cap,
+)
 from birch._core.routing cimport Routes, route
 from birch._core.rows cimport row_at, weight_at
 from birch._core.runtime cimport OK, threads_for
@@ -60,7 +62,8 @@ cdef inline int32_t task_rows(int32_t n_rows) noexcept nogil:
 
 
 cdef const int32_t* route_task(
-    const Tree* tree, const Rows* rows, Routes routes, int32_t n_rows, int32_t task, Scratch* scratch
+    const Tree* tree, const Rows* rows, Routes routes, int32_t n_rows, int32_t task,
+    Scratch* scratch,
 ) noexcept nogil:
     cdef int32_t start = task * task_rows(n_rows)
     return route(tree, rows, routes, start, min(task_rows(n_rows), n_rows - start), scratch)
@@ -77,8 +80,8 @@ cdef int32_t absorb_round(
     Tree* tree, const Rows* rows, int32_t* queue, int32_t n_rows, Workspace* work
 ) noexcept nogil:
     """Take the queue's first rows to their leaves; return the number of visits in work.order."""
-    cdef double work_per_row = tree.plan.leaf_capacity * (rows.n_features + 2.0) / 4 + tree.plan.shape.width
-    cdef int n_threads = threads_for(n_rows * work_per_row, work.n_threads)
+    cdef double search_work = tree.plan.leaf_capacity * (rows.n_features + 2.0) / 4
+    cdef int n_threads = threads_for(n_rows * (search_work + tree.plan.shape.width), work.n_threads)
     cdef int32_t n_tasks = (n_rows - 1) // task_rows(n_rows) + 1, n_visits, index
     cdef Routes routes = Routes(queue, work.spare, work.lengths, work.leaves)
     cdef const int32_t* routed = NULL
@@ -179,7 +182,9 @@ cdef Status run_round(
     return status
 
 
-cdef Status insert_block(Tree* tree, const Rows* rows, int32_t* n_rows, Workspace* work) noexcept nogil:
+cdef Status insert_block(
+    Tree* tree, const Rows* rows, int32_t* n_rows, Workspace* work
+) noexcept nogil:
     """Insert up to block_rows rows of positive weight.
 
     On return n_rows counts the rows that are still out, which is none unless the status is an

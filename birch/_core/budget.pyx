@@ -7,11 +7,14 @@ from birch._core.insert cimport place_feature
 from birch._core.pages cimport (
     NO_PAGE, Page, PageId, entry_at, first_leaf, page_at, remove_entry, total_weight,
 )
-from birch._core.rebuild cimport shrink, tidy
+from birch._core.rebuild cimport shrink
 from birch._core.runtime cimport INTERRUPTED, NO_MEMORY, NO_ROOM, OK, allocate, interrupted
+from birch._core.tidy cimport tidy
 
 
-cdef void move_entries(Tree* source, Tree* target, bint is_setting_aside, Workspace* work) noexcept nogil:
+cdef void move_entries(
+    Tree* source, Tree* target, bint is_setting_aside, Workspace* work
+) noexcept nogil:
     """Move light entries to the outlier store, or move back those that the tree absorbs."""
     if source.n_entries == 0:
         return

@@ -52,7 +52,8 @@ cdef birch_status cluster(
     int32_t linkage, int32_t refine, int32_t n_threads, ptrdiff_t* labels, double* centres,
 ) noexcept nogil:
     if features == NULL or labels == NULL or centres == NULL or not (
-        is_shape(d, covariance) and 1 <= k <= count and WARD <= linkage <= COMPLETE and n_threads >= 0
+        is_shape(d, covariance) and 1 <= k <= count and WARD <= linkage <= COMPLETE
+        and n_threads >= 0
     ):
         return BAD_ARGUMENT
     cdef Shape shape = shape_of(d, <Covariance>covariance)

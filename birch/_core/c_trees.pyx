@@ -21,7 +21,9 @@ from birch.capi cimport (
 )
 
 
-cdef birch_status tree_new(const birch_options* given, birch_tree** tree, char* message) noexcept nogil:
+cdef birch_status tree_new(
+    const birch_options* given, birch_tree** tree, char* message
+) noexcept nogil:
     cdef char details[MESSAGE_BYTES]
     cdef birch_options known = birch_default_options(0)
     cdef Options options
@@ -119,7 +121,9 @@ cdef birch_status statistics(
     return OK
 
 
-cdef birch_status node(const birch_snapshot* snapshot, int64_t index, birch_node* out) noexcept nogil:
+cdef birch_status node(
+    const birch_snapshot* snapshot, int64_t index, birch_node* out
+) noexcept nogil:
     cdef const Tree* tree = <const Tree*>snapshot
     if tree == NULL or out == NULL or not 0 <= index < tree.n_touched:
         return BAD_ARGUMENT

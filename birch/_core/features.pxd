@@ -210,7 +210,9 @@ cdef inline void copy_features(
     memcpy(to, source, count * shape.width * sizeof(double))
 
 
-cdef inline void add_feature(double* feature, const double* other, const Shape* shape) noexcept nogil:
+cdef inline void add_feature(
+    double* feature, const double* other, const Shape* shape
+) noexcept nogil:
     """Merge another feature in. Either may be empty, with a weight of 0."""
     cdef Py_ssize_t d = shape.n_features, j
     if feature[WEIGHT] == 0:

@@ -42,7 +42,8 @@ cdef inline void triangular_form(
             y[v] = spread_double(0)
         for j in range(min(first + COLUMNS, d)):
             for v in range(VECTORS):
-                delta = load_doubles(tile + j * TILE_ROWS + v * DOUBLE_LANES) - spread_double(mean[j])
+                delta = load_doubles(tile + j * TILE_ROWS + v * DOUBLE_LANES)
+                delta = delta - spread_double(mean[j])
                 for column in range(COLUMNS):
                     y[column * VECTORS + v] = fma_doubles(
                         delta, spread_double(factor[j * width + first + column]),
@@ -66,7 +67,9 @@ cdef void score_tile(
     for i in range(TILE_ROWS):
         x = row_at(rows, start + min(i, n_rows - 1))
         for j in range(d):
-            tile[j * TILE_ROWS + i] = (<const float*>x)[j] if rows.is_single else (<const double*>x)[j]
+            tile[j * TILE_ROWS + i] = (
+                (<const float*>x)[j] if rows.is_single else (<const double*>x)[j]
+            )
         best[i], choices[i] = -INFINITY, 0
     for c in range(mixture.k):
         for v in range(VECTORS):
@@ -102,7 +105,8 @@ cdef Status score_rows(
     cdef double* tiles = <double*>allocate(tile_size, n_threads * sizeof(double))
     if tiles == NULL:
         return NO_MEMORY
-    for task in prange((n_rows + TILE_ROWS - 1) // TILE_ROWS, num_threads=n_threads, schedule="static"):
+    cdef Py_ssize_t n_tasks = (n_rows + TILE_ROWS - 1) // TILE_ROWS
+    for task in prange(n_tasks, num_threads=n_threads, schedule="static"):
         score_tile(
             mixture, rows, task * TILE_ROWS, min(TILE_ROWS, n_rows - task * TILE_ROWS), scores,
             labels, tiles + threadid() * tile_size,

@@ -4,8 +4,8 @@ from libc.math cimport INFINITY
 from libc.string cimport memset
 
 from birch._core.features cimport (
-    BALANCED, EUCLIDEAN, MANHATTAN, MEAN, SPHERICAL, SSE, VARIANCE, WEIGHT, add_feature, add_scatter,
-    gap, measure_at, squared_gap,
+    BALANCED, EUCLIDEAN, MANHATTAN, MEAN, SPHERICAL, SSE, VARIANCE, WEIGHT, add_feature,
+    add_scatter, gap, measure_at, squared_gap,
 )
 from birch._core.vector cimport (
     DOUBLE_LANES, fma_doubles, least_double, load_doubles, min_doubles, spread_double,
@@ -150,7 +150,7 @@ cdef inline Py_ssize_t index_of_extreme(
     const double* values, Py_ssize_t count, double sign
 ) noexcept nogil:
     # Find the first stretch that holds the extreme without branching, then look inside it.
-    cdef vdouble lanes
+    cdef vdouble lanes, part
     cdef double value, best = INFINITY
     cdef Py_ssize_t start = 0, i, index = 0, last = count - DOUBLE_LANES
     if last < 0:
@@ -159,9 +159,8 @@ cdef inline Py_ssize_t index_of_extreme(
     while last >= 0 and start < count:
         lanes = spread_double(INFINITY)
         for i in range(STRETCH // DOUBLE_LANES):
-            lanes = min_doubles(
-                load_doubles(values + min(start + i * DOUBLE_LANES, last)) * spread_double(sign), lanes
-            )
+            part = load_doubles(values + min(start + i * DOUBLE_LANES, last))
+            lanes = min_doubles(part * spread_double(sign), lanes)
         value = least_double(lanes)
         index = start if value < best else index
         best = min(value, best)
@@ -216,7 +215,7 @@ cdef void total_of(
 ) noexcept nogil:
     """Write the feature of the union of one or more features."""
     cdef double in_registers[3]
-    cdef Py_ssize_t d = shape.n_features, width = shape.width, i, j
+    cdef Py_ssize_t d = shape.n_features, width = shape.width, _, j
     if d == 2:
         sum_up(total, in_registers, features, count, width, 2)
     elif d == 3:
@@ -226,7 +225,7 @@ cdef void total_of(
     if shape.covariance == SPHERICAL:
         return
     memset(total + MEAN + d, 0, (width - MEAN - d) * sizeof(double))
-    for i in range(count):
+    for _ in range(count):
         add_scatter(total, features + MEAN, features[WEIGHT], d, shape.covariance)
         for j in range(MEAN + d, width):
             total[j] += features[j]

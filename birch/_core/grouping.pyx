@@ -58,4 +58,6 @@ cdef void add_features_to_groups(
     cdef Py_ssize_t i
     for i in range(features.count):
         if labels[i] >= 0:
-            add_feature(groups + labels[i] * shape.width, features.first + i * features.stride, shape)
+            add_feature(
+                groups + labels[i] * shape.width, features.first + i * features.stride, shape
+            )

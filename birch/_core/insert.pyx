@@ -13,7 +13,9 @@ from birch._core.runtime cimport NO_ROOM, OK
 from birch._core.split cimport pages_for_split, split_leaf
 
 
-cdef Py_ssize_t closest_slot(const Tree* tree, const Page* page, const double* feature) noexcept nogil:
+cdef Py_ssize_t closest_slot(
+    const Tree* tree, const Page* page, const double* feature
+) noexcept nogil:
     cdef double distances[MOST_ENTRIES]
     measure_from(
         routing_at(tree, page), feature, entry_at(tree, page, 0), page.count, &tree.plan.shape,
@@ -33,9 +35,9 @@ cdef PageId closest_leaf(const Tree* tree, const double* feature) noexcept nogil
 
 cdef bint try_to_merge(const Tree* tree, double* entry, const double* feature) noexcept nogil:
     """Merge a feature into an entry if the threshold allows, and return whether it did."""
-    cdef double cost
+    cdef double cost, weight = entry[WEIGHT] + feature[WEIGHT]
     measure_from(tree.plan.absorption, feature, entry, 1, &tree.plan.shape, &cost)
-    if cost > tree.squared_threshold or is_over_cap(entry[WEIGHT] + feature[WEIGHT], cost, tree.weight_cap):
+    if cost > tree.squared_threshold or is_over_cap(weight, cost, tree.weight_cap):
         return False
     merge_features(entry, feature, &tree.plan.shape)
     return True
@@ -53,7 +55,9 @@ cdef bint absorb_feature(Tree* tree, PageId leaf, const double* feature) noexcep
     return q <= tree.squared_reach and try_to_merge(tree, entry, feature)
 
 
-cdef Status place_feature(Tree* tree, const double* feature, bint may_grow, Workspace* work) noexcept nogil:
+cdef Status place_feature(
+    Tree* tree, const double* feature, bint may_grow, Workspace* work
+) noexcept nogil:
     """Insert a feature, or change nothing and return NO_ROOM or NO_MEMORY."""
     cdef PageId leaf = closest_leaf(tree, feature)
     cdef Status status

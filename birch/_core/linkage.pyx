@@ -87,13 +87,16 @@ cdef void look_around(Forest* forest, Py_ssize_t a, Py_ssize_t count) noexcept n
     forest.bounds[a], forest.partners[a] = forest.distances[b], forest.ids[b]
 
 
-cdef void merge_in_matrix(Forest* forest, Py_ssize_t a, Py_ssize_t b, double between) noexcept nogil:
+cdef void merge_in_matrix(
+    Forest* forest, Py_ssize_t a, Py_ssize_t b, double between
+) noexcept nogil:
     """Lance and Williams' update, into a's row and column."""
     cdef double* from_a = forest.matrix + forest.slots[a] * forest.n
     cdef const double* from_b = forest.matrix + forest.slots[b] * forest.n
     cdef double weight_a = forest.weights[a], weight_b = forest.weights[b]
     cdef double weight, per_weight, x, y
-    cdef double share_a = weight_a / (weight_a + weight_b), share_b = weight_b / (weight_a + weight_b)
+    cdef double share_a = weight_a / (weight_a + weight_b)
+    cdef double share_b = weight_b / (weight_a + weight_b)
     cdef Py_ssize_t other, slot
     for other in range(forest.m):
         slot = forest.slots[other]
@@ -220,7 +223,9 @@ cdef Status agglomerate(
     # Three linkages follow from the features alone. For them a matrix only saves time, and
     # only on wide rows.
     cdef bint has_matrix = needs_matrix(linkage) or (d > 12 and n <= 4096)
-    cdef double* numbers = <double*>allocate(padded, (5 + (n if has_matrix else d)) * sizeof(double))
+    cdef double* numbers = <double*>allocate(
+        padded, (5 + (n if has_matrix else d)) * sizeof(double)
+    )
     cdef Py_ssize_t* indices = <Py_ssize_t*>allocate(n, 5 * sizeof(Py_ssize_t))
     cdef Status status = NO_MEMORY
     cdef double* matrix

@@ -6,14 +6,16 @@ from birch._core.assign cimport assign_rows
 from birch._core.features cimport MEAN, SSE, WEIGHT, copy_features, squared_gap
 from birch._core.geometry cimport index_of_most
 from birch._core.grouping cimport add_features_to_groups, gaps_to_own_centres
-from birch._core.rows cimport Rows, rows_of_doubles
+from birch._core.rows cimport Rows, rows_from, rows_of_doubles
 from birch._core.runtime cimport INTERRUPTED, NO_MEMORY, OK, allocate, interrupted, release
 
 
 cdef void regroup(Partition* partition) noexcept nogil:
     """Recompute the clusters from the labels."""
     memset(partition.clusters, 0, partition.k * partition.shape.width * sizeof(double))
-    add_features_to_groups(partition.clusters, &partition.shape, partition.features, partition.labels)
+    add_features_to_groups(
+        partition.clusters, &partition.shape, partition.features, partition.labels
+    )
 
 
 cdef double partition_cost(const Partition* partition) noexcept nogil:
@@ -52,8 +54,25 @@ cdef void fill_empty_clusters(
                 labels[i], sizes[cluster] = cluster, 1
 
 
+cdef Status label_features(Partition* partition, const Rows* means, Points centres) noexcept nogil:
+    """Go in stretches, so that Ctrl-C is noticed even among very many centres."""
+    cdef double work_per_row = work_per_step(partition) / partition.features.count
+    cdef Py_ssize_t start = 0, n_rows, stretch = <Py_ssize_t>(1e9 / work_per_row) + 256
+    cdef Py_ssize_t* labels
+    cdef Rows rest
+    while start < partition.features.count:
+        rest, n_rows = rows_from(means, start), min(stretch, partition.features.count - start)
+        labels = partition.labels + start
+        if assign_rows(&rest, n_rows, centres, labels, NULL, partition.n_threads) != OK:
+            return NO_MEMORY
+        if interrupted(partition.watch, n_rows * work_per_row):
+            return INTERRUPTED
+        start += n_rows
+    return OK
+
+
 cdef Status run_lloyd(Partition* partition) noexcept nogil:
-    """Start from the clusters' means. End with no cluster empty, and each the sum of its features."""
+    """Start from the clusters' means. End with none empty, and each the sum of its features."""
     cdef Py_ssize_t n = partition.features.count, k = partition.k, cluster
     cdef Py_ssize_t d = partition.shape.n_features, width = partition.shape.width
     cdef Rows means = rows_of_doubles(partition.features.first + MEAN, partition.features.stride, d)
@@ -64,9 +83,9 @@ cdef Status run_lloyd(Partition* partition) noexcept nogil:
     cdef Points centres = Points(previous + MEAN, width, k)
     cdef Status status = OK
     partition.n_iter = 0
-    while partition.n_iter < partition.max_iter and status == OK:
+    while partition.n_iter < partition.max_iter:
         copy_features(previous, partition.clusters, k, &partition.shape)
-        status = assign_rows(&means, n, centres, partition.labels, NULL, partition.n_threads)
+        status = label_features(partition, &means, centres)
         if status != OK:
             break
         fill_empty_clusters(partition, &means, centres, previous + k * width)
@@ -77,9 +96,7 @@ cdef Status run_lloyd(Partition* partition) noexcept nogil:
             shift += squared_gap(
                 partition.clusters + cluster * width + MEAN, previous + cluster * width + MEAN, d
             )
-        if interrupted(partition.watch, work_per_step(partition)):
-            status = INTERRUPTED
-        elif shift <= partition.tolerance:
+        if shift <= partition.tolerance:
             break
     release(previous)
     return status

@@ -1,8 +1,8 @@
 # Compiled once.
 portable = [
-  'runtime', 'options', 'pages', 'workspace', 'split', 'insert', 'routing', 'rebuild', 'budget',
-  'blocks', 'waiting', 'tree', 'structure', 'assign', 'dendrogram', 'lloyd', 'py_tree', 'py_arrays',
-  'c_trees', 'c_arrays', 'c_table',
+  'runtime', 'options', 'pages', 'workspace', 'split', 'insert', 'routing', 'threshold', 'tidy',
+  'rebuild', 'budget', 'blocks', 'waiting', 'tree', 'structure', 'assign', 'dendrogram', 'lloyd',
+  'py_tree', 'py_arrays', 'c_trees', 'c_arrays', 'c_table',
 ]
 # Compiled once per vector level; __init__.py picks the level that the CPU has.
 vectorised = [

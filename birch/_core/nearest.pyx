@@ -182,7 +182,7 @@ cdef inline void search(
     cdef Keys keys
     cdef Tile tile
     cdef Py_ssize_t done = 0, i, n_live
-    cdef Py_ssize_t stride = (d + FLOAT_LANES - 1) // FLOAT_LANES * FLOAT_LANES if scoring == DOTS else d
+    cdef Py_ssize_t stride = d + (FLOAT_LANES - 1 - (d - 1) % FLOAT_LANES if scoring == DOTS else 0)
     cdef bint any_unsure
     cdef bint has_keys = n_rows >= FEWEST_ROWS_FOR_KEYS and make_keys(
         &keys, candidates, origin, d, stride, scratch + TILE_ROWS * stride, <double*>scratch

@@ -25,7 +25,9 @@ cdef struct Query:
     const double* table  # of gaps, unless the rows are narrow
 
 
-cdef inline void compare_all(Partners* partners, Query query, Measure kind, Py_ssize_t d) noexcept nogil:
+cdef inline void compare_all(
+    Partners* partners, Query query, Measure kind, Py_ssize_t d
+) noexcept nogil:
     """With d = 0 the gaps come from the table, which may be read a vector past its end."""
     cdef double columns[MEAN + NARROW][MOST]
     cdef double places[MOST]
@@ -50,7 +52,9 @@ cdef inline void compare_all(Partners* partners, Query query, Measure kind, Py_s
             cost = (gap if kind == EUCLIDEAN else line.gain * gap + line.offset) * query.sign
             is_better = (cost < best[j]) & (places[j] != place)
             if kind == BALANCED:
-                is_better &= not is_over_cap(columns[WEIGHT][j] + other[WEIGHT], cost, query.weight_cap)
+                is_better &= not is_over_cap(
+                    columns[WEIGHT][j] + other[WEIGHT], cost, query.weight_cap
+                )
             choices[j] = place if is_better else choices[j]
             best[j] = cost if is_better else best[j]
         other, place = other + query.width, place + 1
@@ -58,7 +62,9 @@ cdef inline void compare_all(Partners* partners, Query query, Measure kind, Py_s
         partners.slots[j], partners.costs[j] = <int32_t>choices[j], best[j] * query.sign
 
 
-cdef inline void compare_by_kind(Partners* partners, Query query, Measure kind, Py_ssize_t d) noexcept nogil:
+cdef inline void compare_by_kind(
+    Partners* partners, Query query, Measure kind, Py_ssize_t d
+) noexcept nogil:
     if kind == EUCLIDEAN:
         compare_all(partners, query, EUCLIDEAN, d)
     elif kind == BALANCED:
@@ -73,7 +79,9 @@ cdef void find_partners(
     cdef Py_ssize_t i, d = shape.n_features, count = query.count
     if kind == MANHATTAN:
         for i in range(count):
-            measure_from(kind, query.features + i * shape.width, query.features, count, shape, table + i * count)
+            measure_from(
+                kind, query.features + i * shape.width, query.features, count, shape, table + i * count
+            )
         compare_by_kind(partners, query, EUCLIDEAN, 0)
     elif d == 2:
         compare_by_kind(partners, query, kind, 2)
@@ -89,11 +97,15 @@ cdef void find_closest(
     double weight_cap, double* table,
 ) noexcept nogil:
     """The cap binds only under BALANCED. `table` is scratch for count² + 8 numbers."""
-    find_partners(partners, Query(features, count, shape.width, 1, weight_cap, table), kind, shape, table)
+    find_partners(
+        partners, Query(features, count, shape.width, 1, weight_cap, table), kind, shape, table
+    )
 
 
 cdef void find_farthest(
     Partners* partners, Measure kind, const double* features, int32_t count, const Shape* shape,
     double* table,
 ) noexcept nogil:
-    find_partners(partners, Query(features, count, shape.width, -1, INFINITY, table), kind, shape, table)
+    find_partners(
+        partners, Query(features, count, shape.width, -1, INFINITY, table), kind, shape, table
+    )

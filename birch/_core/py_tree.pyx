@@ -134,7 +134,9 @@ cdef class TreeHandle:
     def node_entries(self):
         """Return the entries of all nodes, in level order."""
         cdef const Tree* tree = self.tree
-        cdef double[:, ::1] table = np.empty((tree.n_pages - 1 + tree.n_entries, tree.plan.shape.width))
+        cdef double[:, ::1] table = np.empty(
+            (tree.n_pages - 1 + tree.n_entries, tree.plan.shape.width)
+        )
         cdef const Page* page
         cdef Py_ssize_t row = 0
         for node in level_order(tree):
@@ -175,7 +177,9 @@ cdef class TreeHandle:
 
     def restore_delayed(self, const double[:, ::1] table):
         cdef Tree* tree = self.tree
-        tree.delayed = <double*>allocate(tree.plan.max_delayed, tree.plan.shape.width * sizeof(double))
+        tree.delayed = <double*>allocate(
+            tree.plan.max_delayed, tree.plan.shape.width * sizeof(double)
+        )
         if tree.delayed == NULL:
             raise_for(NO_MEMORY)
         copy_features(tree.delayed, &table[0, 0], len(table), &tree.plan.shape)

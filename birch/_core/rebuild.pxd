@@ -3,4 +3,3 @@ from birch._core.workspace cimport Workspace
 
 
 cdef void shrink(Tree* tree, double share, double least_growth, Workspace* work) noexcept nogil
-cdef void tidy(Tree* tree, Workspace* work) noexcept nogil

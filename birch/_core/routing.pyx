@@ -37,7 +37,8 @@ cdef void route_from(
     for slot in range(page.count):
         if ends[slot] > start:
             route_from(
-                tree, children_of(tree, page)[slot], rows, routes, start, ends[slot] - start, scratch
+                tree, children_of(tree, page)[slot], rows, routes, start, ends[slot] - start,
+                scratch,
             )
         start = ends[slot]
 

@@ -108,7 +108,7 @@ cdef const char* status_message(int status) noexcept nogil:
     if status == BAD_OPTION:
         return "An option is out of range."
     if status == BAD_VALUE:
-        return "A value is NaN, infinite or beyond 1e120, or a feature has no weight or a negative S."
+        return "A value is NaN, infinite or beyond 1e120, or a feature is not sound."
     if status == BAD_WEIGHT:
         return "A weight is negative, NaN or beyond 1e30."
     if status == MISMATCH:

@@ -15,4 +15,6 @@ cdef inline double largest_weight() noexcept nogil:
 cdef Py_ssize_t first_bad_row(const Rows* rows, Py_ssize_t n_rows, int n_threads) noexcept nogil
 cdef Py_ssize_t first_bad_weight(const double* weights, Py_ssize_t n_rows) noexcept nogil
 cdef Status check_rows(const Rows* rows, Py_ssize_t n_rows, int n_threads) noexcept nogil
-cdef bint are_sound_features(const double* features, Py_ssize_t count, const Shape* shape) noexcept nogil
+cdef bint are_sound_features(
+    const double* features, Py_ssize_t count, const Shape* shape
+) noexcept nogil

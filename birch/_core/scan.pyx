@@ -62,14 +62,18 @@ cdef Status check_rows(const Rows* rows, Py_ssize_t n_rows, int n_threads) noexc
     return BAD_VALUE if first_bad_row(rows, n_rows, n_threads) >= 0 else OK
 
 
-cdef bint are_sound_features(const double* features, Py_ssize_t count, const Shape* shape) noexcept nogil:
+cdef bint are_sound_features(
+    const double* features, Py_ssize_t count, const Shape* shape
+) noexcept nogil:
     """Whether features from outside are such as rows within the limits could have made."""
     cdef Py_ssize_t _, j
+    cdef bint is_mean
     for _ in range(count):
         if not (0 < features[WEIGHT] <= 1e20 * largest_weight() and features[SSE] >= 0):
             return False
         for j in range(SSE, shape.width):
-            if not fabs(features[j]) <= (2 * largest_value() if MEAN <= j < MEAN + shape.n_features else 1e300):
+            is_mean = MEAN <= j < MEAN + shape.n_features
+            if not fabs(features[j]) <= (2 * largest_value() if is_mean else 1e300):
                 return False
         features += shape.width
     return True

@@ -70,7 +70,9 @@ cdef Py_ssize_t list_in_reach(Seeding* seeding, Py_ssize_t n_seeds) noexcept nog
     return n_listed
 
 
-cdef inline double gap_with_trial(const Seeding* seeding, Py_ssize_t i, Py_ssize_t trial) noexcept nogil:
+cdef inline double gap_with_trial(
+    const Seeding* seeding, Py_ssize_t i, Py_ssize_t trial
+) noexcept nogil:
     if 4 * seeding.gaps[i] <= seeding.between[seeding.owners[i] * seeding.n_trials + trial]:
         return seeding.gaps[i]
     return min(seeding.gaps[i], squared_gap(
@@ -78,7 +80,9 @@ cdef inline double gap_with_trial(const Seeding* seeding, Py_ssize_t i, Py_ssize
     ))
 
 
-cdef inline void set_owner(Seeding* seeding, Py_ssize_t i, Py_ssize_t seed, double gap) noexcept nogil:
+cdef inline void set_owner(
+    Seeding* seeding, Py_ssize_t i, Py_ssize_t seed, double gap
+) noexcept nogil:
     """A seed cannot be drawn again, although its own S remains."""
     cdef const double* feature = feature_at(seeding, i)
     seeding.owners[i], seeding.gaps[i] = seed, gap
@@ -86,7 +90,7 @@ cdef inline void set_owner(Seeding* seeding, Py_ssize_t i, Py_ssize_t seed, doub
 
 
 cdef Py_ssize_t take_best_trial(Seeding* seeding, Py_ssize_t seed) noexcept nogil:
-    """Judge each trial by what it gains on the features that are nearer to it than to the others."""
+    """Judge each trial by what it gains on the features to which it is the nearest trial."""
     cdef Py_ssize_t n_listed = list_in_reach(seeding, seed), place, i, trial, d = seeding.d
     cdef Candidates trials = Candidates(seeding.trial_means, d, seeding.n_trials, NULL, False)
     cdef Rows means = rows_of_doubles(seeding.features.first + MEAN, seeding.features.stride, d)
@@ -127,7 +131,9 @@ cdef Status draw_each(
         # The first seed is a plain draw, or every restart would begin near the overall mean.
         trial = take_best_trial(seeding, seed) if seed else 0
         for i in range(0 if seed else n):
-            set_owner(seeding, i, 0, squared_gap(seeding.trial_means, feature_at(seeding, i) + MEAN, d))
+            set_owner(
+                seeding, i, 0, squared_gap(seeding.trial_means, feature_at(seeding, i) + MEAN, d)
+            )
         seeds[seed] = draw(seeding.cumulative, n, uniforms[trial])
         memcpy(seeding.seed_means + seed * d, seeding.trial_means + trial * d, mean_bytes)
         uniforms += seeding.n_trials
@@ -142,7 +148,9 @@ cdef Status draw_seeds(
 ) noexcept nogil:
     """Choose k features, each the best of n_trials draws. `uniforms` is k × n_trials."""
     cdef Py_ssize_t n = features.count
-    cdef double* numbers = <double*>allocate(3 * n + (k + n_trials) * (d + 1) + k * n_trials, sizeof(double))
+    cdef double* numbers = <double*>allocate(
+        3 * n + (k + n_trials) * (d + 1) + k * n_trials, sizeof(double)
+    )
     cdef int32_t* indices = <int32_t*>allocate(3 * n, sizeof(int32_t)) if n <= INT32_MAX else NULL
     cdef float* keys = <float*>allocate(key_floats(n_trials, d), sizeof(float))
     cdef Status status = NO_MEMORY

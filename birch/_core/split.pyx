@@ -25,7 +25,9 @@ cdef int32_t pages_for_split(const Tree* tree, PageId leaf) noexcept nogil:
     return n_pages
 
 
-cdef int32_t pool_entries(Tree* tree, PageId node, int32_t n_pooled, Workspace* work) noexcept nogil:
+cdef int32_t pool_entries(
+    Tree* tree, PageId node, int32_t n_pooled, Workspace* work
+) noexcept nogil:
     """Empty a node into the pool, and return the pool's new size."""
     cdef Page* page = page_at(tree, node)
     cdef int32_t count = page.count
@@ -49,7 +51,9 @@ cdef void order_by_lean(int32_t* order, const double* leans, int32_t count) noex
         order[at] = i
 
 
-cdef void lean_to_seeds(double* leans, const Tree* tree, int32_t count, Workspace* work) noexcept nogil:
+cdef void lean_to_seeds(
+    double* leans, const Tree* tree, int32_t count, Workspace* work
+) noexcept nogil:
     """Write each pooled entry's distance to one seed, less that to the other."""
     cdef Partners farthest
     cdef const Shape* shape = &tree.plan.shape
@@ -130,7 +134,9 @@ cdef void refine(
     refresh_entry(tree, right)
 
 
-cdef void split_leaf(Tree* tree, PageId leaf, const double* feature, Workspace* work) noexcept nogil:
+cdef void split_leaf(
+    Tree* tree, PageId leaf, const double* feature, Workspace* work
+) noexcept nogil:
     """Add a feature to a full leaf. The caller has reserved pages_for_split pages."""
     cdef PageId node = leaf, sibling = NO_PAGE, parent
     cdef const Page* page

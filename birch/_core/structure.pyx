@@ -40,14 +40,14 @@ cdef Status restore_nodes(
     cdef Status status = reserve_pages(tree, n_nodes - 1)
     cdef Page* page
     cdef PageId node
-    cdef int32_t slot
+    cdef int32_t _
     if status != OK:
         return status
     page_at(tree, tree.root).level = height - 1
     for node in range(n_nodes):  # a new arena hands out its pages in order
         page = page_at(tree, node)
         if page.level:
-            for slot in range(counts[node]):
+            for _ in range(counts[node]):
                 append_entry(tree, node, NULL, take_page(tree, page.level - 1))
         else:
             page.count = counts[node]
@@ -82,7 +82,9 @@ cdef const char* check_leaf(const Tree* tree, PageId leaf, Tally* tally) noexcep
     return NULL
 
 
-cdef const char* check_node(const Tree* tree, PageId node, Tally* tally, double* total) noexcept nogil:
+cdef const char* check_node(
+    const Tree* tree, PageId node, Tally* tally, double* total
+) noexcept nogil:
     cdef const Page* page = page_at(tree, node)
     cdef const Page* child
     cdef const char* fault

@@ -9,7 +9,7 @@ from birch._core.features cimport (
 )
 from birch._core.geometry cimport index_of_least, index_of_most, measure_from
 from birch._core.lloyd cimport partition_cost, regroup, run_lloyd, work_per_step
-from birch._core.runtime cimport NO_MEMORY, OK, allocate, release
+from birch._core.runtime cimport INTERRUPTED, NO_MEMORY, OK, allocate, interrupted, release
 
 
 cdef enum:
@@ -44,10 +44,12 @@ cdef inline const double* feature_at(const Partition* partition, Py_ssize_t i) n
     return partition.features.first + i * partition.features.stride
 
 
-cdef double halve(const Partition* partition, Swaps* swaps, Py_ssize_t cluster, double* seeds) noexcept nogil:
+cdef double halve(
+    const Partition* partition, Swaps* swaps, Py_ssize_t cluster, double* seeds
+) noexcept nogil:
     """Run a few steps of 2-means within a cluster, and return the fall in cost."""
     cdef const Shape* shape = &partition.shape
-    cdef Py_ssize_t d = shape.n_features, width = shape.width, i, j, step
+    cdef Py_ssize_t d = shape.n_features, width = shape.width, i, j, _
     cdef const double* centre = partition.clusters + cluster * width + MEAN
     cdef const double* feature
     cdef const double* costliest = centre
@@ -62,7 +64,7 @@ cdef double halve(const Partition* partition, Swaps* swaps, Py_ssize_t cluster, 
             most, costliest = cost, feature + MEAN
     for j in range(d):
         halves[MEAN + j], halves[width + MEAN + j] = costliest[j], 2 * centre[j] - costliest[j]
-    for step in range(HALVING_STEPS):
+    for _ in range(HALVING_STEPS):
         copy_features(seeds, halves, 2, shape)
         halves[WEIGHT] = halves[width + WEIGHT] = 0
         i = swaps.first_member[cluster]
@@ -77,7 +79,7 @@ cdef double halve(const Partition* partition, Swaps* swaps, Py_ssize_t cluster, 
     return measure(VARIANCE, halves, halves + width, d)
 
 
-cdef void price_swaps(const Partition* partition, Swaps* swaps) noexcept nogil:
+cdef Status price_swaps(const Partition* partition, Swaps* swaps) noexcept nogil:
     cdef Py_ssize_t k = partition.k, width = partition.shape.width, a, b, i
     cdef const double* clusters = partition.clusters
     cdef double cost
@@ -88,17 +90,22 @@ cdef void price_swaps(const Partition* partition, Swaps* swaps) noexcept nogil:
         swaps.first_member[partition.labels[i]] = i
     for a in range(k):
         for b in range(a):
-            cost = measure(VARIANCE, clusters + a * width, clusters + b * width, partition.shape.n_features)
+            cost = measure(
+                VARIANCE, clusters + a * width, clusters + b * width, partition.shape.n_features
+            )
             if cost < swaps.costs[a]:
                 swaps.costs[a], swaps.partners[a] = cost, b
             if cost < swaps.costs[b]:
                 swaps.costs[b], swaps.partners[b] = cost, a
+        if interrupted(partition.watch, 4.0 * a * width):
+            return INTERRUPTED
     cost = swaps.costs[index_of_least(swaps.costs, k)]
     for a in range(k):
         swaps.gains[a] = 0
         # Halving gains less than the cluster's S, so most well-separated clusters need no look.
         if HOPEFUL_SHARE * cost < clusters[a * width + SSE] != swaps.failed[a]:
             swaps.gains[a] = halve(partition, swaps, a, swaps.halves + 2 * k * width)
+    return OK
 
 
 cdef void strike_out(Swaps* swaps, Py_ssize_t k, Py_ssize_t cluster) noexcept nogil:
@@ -174,7 +181,8 @@ cdef Status try_swaps(Partition* partition, Swaps* swaps) noexcept nogil:
     cdef Status status
     for _ in range(MOST_ROUNDS):
         cost = partition_cost(partition)
-        price_swaps(partition, swaps)
+        if price_swaps(partition, swaps) != OK:
+            return INTERRUPTED
         outcome = make_swaps(partition, swaps, gambled + 4 * step < ALLOWANCE)
         if outcome == NO_SWAP:
             break

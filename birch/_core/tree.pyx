@@ -96,7 +96,9 @@ cdef Status copy_without_waiting(Tree** result, const Tree* tree) noexcept nogil
     for node in prange(tree.n_touched, num_threads=n_threads, schedule="static"):
         copy_page(copy, tree, node)
     if tree.n_delayed:
-        copy.delayed = <double*>allocate(tree.plan.max_delayed, tree.plan.shape.width * sizeof(double))
+        copy.delayed = <double*>allocate(
+            tree.plan.max_delayed, tree.plan.shape.width * sizeof(double)
+        )
         if copy.delayed == NULL:
             return hand_over(result, copy, NO_MEMORY)
         copy_features(copy.delayed, tree.delayed, tree.n_delayed, &tree.plan.shape)

@@ -27,7 +27,9 @@ cdef inline Status prepare_waiting(Tree* tree, const Rows* rows) noexcept nogil:
     return OK
 
 
-cdef inline void append_rows(Tree* tree, const Rows* rows, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
+cdef inline void append_rows(
+    Tree* tree, const Rows* rows, Py_ssize_t start, Py_ssize_t count
+) noexcept nogil:
     cdef Waiting* waiting = &tree.waiting
     cdef Py_ssize_t d = rows.n_features, i
     if waiting.is_single == rows.is_single:
@@ -58,7 +60,9 @@ cdef Py_ssize_t fill_waiting(Tree* tree, const Rows* rows, Py_ssize_t n_rows) no
     return row
 
 
-cdef void keep_waiting(Tree* tree, const int32_t* kept, int32_t n_kept, int32_t* flags) noexcept nogil:
+cdef void keep_waiting(
+    Tree* tree, const int32_t* kept, int32_t n_kept, int32_t* flags
+) noexcept nogil:
     """Drop all waiting rows but the listed ones. `flags` is scratch, one per waiting row."""
     cdef Waiting* waiting = &tree.waiting
     cdef Rows rows = waiting_rows(tree)

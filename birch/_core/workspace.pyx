@@ -23,7 +23,9 @@ cdef uintptr_t lay_out(Workspace* work, const Plan* plan) noexcept nogil:
     work.scratch = <Scratch*>carve(&at, work.n_threads, sizeof(Scratch))
     for thread in range(work.n_threads):
         pooled = capacity if thread else 2 * capacity  # only the first thread splits
-        scratch.keys = <float*>carve(&at, key_floats(capacity, plan.shape.n_features), sizeof(float))
+        scratch.keys = <float*>carve(
+            &at, key_floats(capacity, plan.shape.n_features), sizeof(float)
+        )
         scratch.lines = <Line*>carve(&at, capacity, sizeof(Line))
         scratch.pairs = <double*>carve(&at, pooled * pooled + 8, sizeof(double))
         if work.allocation != NULL:

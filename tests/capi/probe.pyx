@@ -57,7 +57,7 @@ cdef list leaves_under(const birch_snapshot* snapshot, long index):
 
 
 def read(cftree):
-    """Return the statistics, the subclusters, the outliers, and the leaves as a descent finds them."""
+    """Return the statistics, the subclusters, the outliers, and the leaves found by descent."""
     cdef birch_snapshot* snapshot
     cdef birch_statistics about
     cdef birch_node node
@@ -123,7 +123,8 @@ def with_null_pointers(cftree):
         api.snapshot_new(NULL, &snapshot), api.snapshot_new(tree, NULL),
         api.statistics(NULL, &about, sizeof(about)), api.node(NULL, 0, &node),
         api.copy_subclusters(NULL, x), api.copy_outliers(NULL, x),
-        api.cluster(NULL, 1, 1, 0, 1, 0, 0, 0, &label, x), api.cluster(x, 1, 1, 0, 1, 0, 0, 0, NULL, x),
+        api.cluster(NULL, 1, 1, 0, 1, 0, 0, 0, &label, x),
+        api.cluster(x, 1, 1, 0, 1, 0, 0, 0, NULL, x),
         api.assign_f64(NULL, 1, 1, x, 1, 0, &label), api.assign_f64(x, 1, 1, NULL, 1, 0, &label),
         api.feature_merge(x, NULL, 1, 0), api.feature_merge(NULL, x, 1, 0),
         api.feature_radius(NULL, x), api.feature_diameter(x, NULL),

@@ -26,7 +26,9 @@ def summarise(const double[:, ::1] X, int rows_per_call=1, int n_threads=1):
     try:
         with nogil:
             while row < X.shape[0] and status == BIRCH_OK:
-                status = api.insert_f64(tree, &X[row, 0], min(rows_per_call, X.shape[0] - row), NULL)
+                status = api.insert_f64(
+                    tree, &X[row, 0], min(rows_per_call, X.shape[0] - row), NULL
+                )
                 row += rows_per_call
         check(status)
         return api.tree_to_python(tree)
