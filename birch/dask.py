@@ -10,6 +10,7 @@ from typing import Any
 import dask
 import dask.array as da
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from birch._base import TreeEstimator
 from birch._features import ClusterFeatures
@@ -102,11 +103,17 @@ def _reduce(combine: Callable[..., Any], items: list[Any]) -> Any:
     return items[0].compute()
 
 
+def _one_thread() -> Any:
+    """Dask keeps the cores busy already. An explicit ``n_threads`` still holds."""
+    return threadpool_limits(1, user_api="openmp")
+
+
 def _tree_of(empty: CFTree, X: Any, weights: Any) -> CFTree:
     tree = empty.copy()
-    if X.shape[0]:
-        tree.insert(X, weights)
-    return CFTree._around(tree._handle.snapshot())  # so that no waiting rows travel
+    with _one_thread():
+        if X.shape[0]:
+            tree.insert(X, weights)
+        return CFTree._around(tree._handle.snapshot())  # so that no waiting rows travel
 
 
 def _merged(first: CFTree, *others: CFTree) -> CFTree:
@@ -117,7 +124,8 @@ def _merged(first: CFTree, *others: CFTree) -> CFTree:
 
 
 def _sums_of(model: Any, X: Any, weights: Any) -> ClusterFeatures:
-    return model._sum_rows([Rows(X, weights, model._threads)] if X.shape[0] else [])
+    with _one_thread():
+        return model._sum_rows([Rows(X, weights, model._threads)] if X.shape[0] else [])
 
 
 def _added(*sums: ClusterFeatures) -> ClusterFeatures:
@@ -127,4 +135,5 @@ def _added(*sums: ClusterFeatures) -> ClusterFeatures:
 
 
 def _labels_of(model: TreeEstimator, X: Any) -> np.ndarray:
-    return model._predict(Rows(X, None, model._threads, may_be_empty=True))
+    with _one_thread():
+        return model._predict(Rows(X, None, model._threads, may_be_empty=True))

@@ -77,11 +77,11 @@ cdef void find_partners(
     Partners* partners, Query query, Measure kind, const Shape* shape, double* table
 ) noexcept nogil:
     cdef Py_ssize_t i, d = shape.n_features, count = query.count
+    cdef const double* feature
     if kind == MANHATTAN:
         for i in range(count):
-            measure_from(
-                kind, query.features + i * shape.width, query.features, count, shape, table + i * count
-            )
+            feature = query.features + i * shape.width
+            measure_from(kind, feature, query.features, count, shape, table + i * count)
         compare_by_kind(partners, query, EUCLIDEAN, 0)
     elif d == 2:
         compare_by_kind(partners, query, kind, 2)
