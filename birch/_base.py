@@ -166,7 +166,12 @@ class TreeEstimator(BaseEstimator):
             for name in (*self._model_attributes, "subclusters_", "labels_"):
                 draft.__dict__.pop(name, None)
             if not self.compute_labels:
-                draft._watched(draft.tree_._insert_all_or_none, rows, "tree")
+                n_before = draft.tree_.n_samples
+                try:
+                    draft._watched(draft.tree_._insert_all_or_none, rows, "tree")
+                finally:  # Ctrl-C keeps some rows, and the clusters must then be redone too
+                    if draft.tree_.n_samples > n_before:
+                        self.__dict__ = draft.__dict__
                 return self
             with draft.tree_._undone_on(BaseException):
                 draft._watched(draft.tree_._insert, rows, "tree")
@@ -200,7 +205,7 @@ class TreeEstimator(BaseEstimator):
             raise ValueError(f"All values are below {_SMALLEST_SCALE:g}, the limit. Scale them up.")
         if features.weights.sum() < _SMALLEST_WEIGHT:
             raise ValueError(f"The weights add up to under {_SMALLEST_WEIGHT:g}, the limit.")
-        settings = repr([getattr(self, name) for name in self._model_parameters])
+        settings = " ".join(str(getattr(self, name)) for name in self._model_parameters)
         if vars(self).get("_numbered_under") != settings:
             self._numbered_centres = None
         self.__dict__.pop("labels_", None)

@@ -62,7 +62,7 @@ merge_refinement, delay_split, outlier_weight_ratio, n_threads
     tree_ : CFTree
     labels_ : ndarray of shape (n_samples,)
         Always equal to ``predict(X)``.
-    cluster_centers_ : ndarray of shape (n_clusters_, n_features)
+    cluster_centers_ : ndarray of shape (n_clusters, n_features)
     clusters_ : ClusterFeatures
     n_clusters_ : int
     subcluster_centers_ : ndarray of shape (n_subclusters, n_features)

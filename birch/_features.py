@@ -157,7 +157,7 @@ class ClusterFeatures:
 
     @property
     def square_sums(self) -> np.ndarray:
-        """The paper's SS = S + n·|μ|². For display: far from the origin it has lost S."""
+        """The paper's SS = S + n·‖μ‖². For display: far from the origin it has lost S."""
         return self.sse + self.weights * np.square(self.means).sum(axis=1)
 
     def total(self) -> Self:

@@ -50,7 +50,7 @@ absorption, merge_refinement, delay_split, outlier_weight_ratio, n_threads
         As in ``GaussianMixture``, always in float64.
     lower_bound_ : float
         A lower bound on the mean log-likelihood per row, from the features.
-    lower_bounds_ : ndarray of shape (n_iter_,)
+    lower_bounds_ : ndarray
         That bound at each iteration.
     tree_, subclusters_, labels_
         See :class:`Birch`.

@@ -180,6 +180,23 @@ def test_ctrl_c_keeps_a_prefix_of_the_rows(press_ctrl_c):
     assert 0 < tree.n_samples == held(tree).weights
 
 
+def test_a_model_follows_the_rows_that_an_interrupted_batch_left():
+    model = birch.Birch(compute_labels=False).fit(X)
+
+    class Source:
+        shape, n_reads = (400_000, 2), 0
+
+        def __getitem__(self, rows):
+            self.n_reads += 1
+            if self.n_reads == 6:  # four reads check the rows, and the fifth inserts some
+                raise KeyboardInterrupt
+            return np.ones((rows.stop - rows.start, 2))
+
+    with pytest.raises(KeyboardInterrupt):
+        model.partial_fit(Source())
+    assert model.clusters_.weights.sum() == model.tree_.n_samples > len(X)
+
+
 @posix_only
 @pytest.mark.parametrize(
     "options",
