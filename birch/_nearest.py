@@ -4,6 +4,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from birch._core import py_arrays
+from birch._features import ClusterFeatures
 
 
 def nearest(points: np.ndarray, centres: np.ndarray, n_threads: int) -> np.ndarray:
@@ -20,6 +21,21 @@ def nearest_with_gaps(
     labels, gaps = np.empty(len(points), dtype=np.intp), np.empty(len(points))
     py_arrays.assign(np.ascontiguousarray(points), centres, labels, gaps, n_threads)
     return labels, gaps
+
+
+def safe_gaps(clusters: ClusterFeatures, n_rows: int) -> np.ndarray | None:
+    """Return how near each centre a row is surely its own, if that would save time on these rows.
+
+    By the triangle inequality it is, within half the distance to the next centre.
+    """
+    k, d = clusters.means.shape
+    if d < 32 or k < 24 or n_rows < 64 * k:
+        return None
+    between = py_arrays.squared_distances(np.ascontiguousarray(clusters.means), clusters.means, 1)
+    np.fill_diagonal(between, np.inf)
+    gaps = between.min(axis=1) * 0.2499
+    is_compact = clusters.sse < 0.8 * gaps * clusters.weights
+    return gaps if clusters.weights[is_compact].sum() > 0.7 * clusters.weights.sum() else None
 
 
 def matching_numbers(

@@ -9,7 +9,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
 from birch._base import Scan, TreeEstimator
 from birch._core import py_arrays
 from birch._features import COVARIANCES, ClusterFeatures
-from birch._nearest import nearest, nearest_with_gaps
+from birch._nearest import nearest, nearest_with_gaps, safe_gaps
 from birch._rows import Chunk, Rows
 
 
@@ -68,7 +68,8 @@ class PrototypeEstimator(
 
     def _assign(self, X: np.ndarray, labels: np.ndarray, gaps: np.ndarray | None) -> None:
         """Write the rows' labels and, unless `gaps` is None, their squared gaps to a centre."""
-        py_arrays.assign(X, self.clusters_.means, labels, gaps, self._threads)
+        safe = safe_gaps(self.clusters_, len(X))
+        py_arrays.assign(X, self.clusters_.means, labels, gaps, self._threads, safe)
 
     def _work_per_row(self) -> int:
         return len(self.clusters_) * self.n_features_in_

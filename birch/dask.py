@@ -61,8 +61,8 @@ def predict(estimator: TreeEstimator, X: Any) -> da.Array:
     sizes = X.chunks[0] if isinstance(X, da.Array) else [np.nan] * len(parts)
     return da.concatenate(
         [
-            da.from_delayed(dask.delayed(_labels_of)(model, rows), (size,), np.intp)
-            for (rows, _), size in zip(parts, sizes, strict=True)
+            da.from_delayed(dask.delayed(_labels_of)(model, *part), (size,), np.intp)
+            for part, size in zip(parts, sizes, strict=True)
         ]
     )
 
@@ -72,8 +72,8 @@ def _head(X: Any) -> Any:
     return np.empty((0, X.shape[1]), X.dtype) if isinstance(X, da.Array) else X._meta
 
 
-def _partitions(X: Any, sample_weight: Any) -> list[tuple[Any, Any]]:
-    """Return each partition's rows and weights, delayed."""
+def _partitions(X: Any, sample_weight: Any) -> list[tuple[int, Any, Any]]:
+    """Return each partition's number, and its rows and weights, delayed."""
     if not dask.is_dask_collection(X) or X.ndim != 2:
         raise ValueError("X must be a two-dimensional Dask array or a Dask frame.")
     if isinstance(X, da.Array):
@@ -82,10 +82,10 @@ def _partitions(X: Any, sample_weight: Any) -> list[tuple[Any, Any]]:
             sample_weight = da.asarray(sample_weight).rechunk(X.chunks[:1])
     rows = list(np.ravel(X.to_delayed()) if isinstance(X, da.Array) else X.to_delayed())
     if sample_weight is None:
-        return [(part, None) for part in rows]
+        return [(index, part, None) for index, part in enumerate(rows)]
     if not dask.is_dask_collection(sample_weight) or sample_weight.npartitions != len(rows):
         raise ValueError("sample_weight must be a Dask collection with the same partitions as X.")
-    return list(zip(rows, sample_weight.to_delayed(), strict=True))
+    return list(zip(range(len(rows)), rows, sample_weight.to_delayed(), strict=True))
 
 
 def _shared(estimator: TreeEstimator) -> Any:
@@ -108,11 +108,16 @@ def _one_thread() -> Any:
     return threadpool_limits(1, user_api="openmp")
 
 
-def _tree_of(empty: CFTree, X: Any, weights: Any) -> CFTree:
+def _open(index: int, X: Any, weights: Any) -> Rows:
+    rows = Rows(X, weights, may_be_empty=True)
+    rows.name = f"Partition {index}"
+    return rows
+
+
+def _tree_of(empty: CFTree, *part: Any) -> CFTree:
     tree = empty.copy()
     with _one_thread():
-        if X.shape[0]:
-            tree.insert(X, weights)
+        tree._insert(_open(*part))
         return CFTree._around(tree._handle.snapshot())  # so that no waiting rows travel
 
 
@@ -123,9 +128,9 @@ def _merged(first: CFTree, *others: CFTree) -> CFTree:
     return tree
 
 
-def _sums_of(model: Any, X: Any, weights: Any) -> ClusterFeatures:
+def _sums_of(model: Any, *part: Any) -> ClusterFeatures:
     with _one_thread():
-        return model._sum_rows([Rows(X, weights, model._threads)] if X.shape[0] else [])
+        return model._sum_rows([_open(*part)])
 
 
 def _added(*sums: ClusterFeatures) -> ClusterFeatures:
@@ -134,6 +139,6 @@ def _added(*sums: ClusterFeatures) -> ClusterFeatures:
     )
 
 
-def _labels_of(model: TreeEstimator, X: Any) -> np.ndarray:
+def _labels_of(model: TreeEstimator, *part: Any) -> np.ndarray:
     with _one_thread():
-        return model._predict(Rows(X, None, model._threads, may_be_empty=True))
+        return model._predict(_open(*part))

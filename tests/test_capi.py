@@ -60,10 +60,13 @@ def test_the_c_example_in_several_threads(build):
 
 
 def test_the_c_program(tmp_path):
+    library = sysconfig.get_config_var("LIBDIR")
+    shared = f"libpython{sysconfig.get_config_var('LDVERSION')}.[sd][oy]*"  # .so or .dylib
+    if not any(Path(library).glob(shared)):
+        pytest.skip("this Python has no shared library to embed")
     (tmp_path / "native.ini").write_text(f"[binaries]\npython = '{sys.executable}'\n")
     run("meson", "setup", "--native-file=native.ini", "build", EXAMPLES / "c_program", cwd=tmp_path)
     run("meson", "compile", "-C", "build", cwd=tmp_path)
-    library = sysconfig.get_config_var("LIBDIR")
     first, *centres = run(
         tmp_path / "build/cluster", cwd=tmp_path, LD_LIBRARY_PATH=library
     ).stdout.splitlines()

@@ -68,7 +68,7 @@ def test_each_row_counts_once_when_a_worker_dies(client, tmp_path):
 
 def test_bad_input_changes_nothing(client):
     model = birch.Birch().fit(X[:99])
-    for rows, message in (X, "Dask"), (da.from_array(X * np.nan), "NaN"):
+    for rows, message in (X, "Dask"), (da.from_array(X * np.nan), r"Partition \d+ contains NaN"):
         with pytest.raises(ValueError, match=message):
             birch.dask.fit(model, rows)
     assert model.tree_.n_samples == 99

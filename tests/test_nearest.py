@@ -2,11 +2,13 @@
 
 import numpy as np
 import pytest
+from helpers import blobs
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
+from birch import Birch
 from birch._core.py_arrays import squared_distances
-from birch._nearest import nearest, nearest_with_gaps
+from birch._nearest import nearest, nearest_with_gaps, safe_gaps
 
 
 def assert_true_nearest(X, centres):
@@ -53,3 +55,15 @@ def test_ties_go_to_the_first_centre(rng):
 def test_squared_distances(rng, shape):
     X, centres = 1e6 + rng.normal(size=shape[::2]), 1e6 + rng.normal(size=shape[1:])
     assert_allclose(squared_distances(X, centres, 0), cdist(X, centres, "sqeuclidean"), rtol=1e-12)
+
+
+def test_pruning_by_the_triangle_inequality_changes_no_label(rng):
+    X = blobs(6000, 40, 30)[0]
+    X[:3000, :10] = 0  # the features that the first guess goes by tell these rows nothing
+    model = Birch(n_clusters=60).fit(X)
+    shares = rng.random((6000, 1))
+    rows = np.vstack([X, shares * X + (1 - shares) * X[::-1]])
+    assert safe_gaps(model.clusters_, len(rows)) is not None
+    squares = cdist(rows, model.cluster_centers_, "sqeuclidean")
+    assert_array_equal(model.predict(rows), squares.argmin(axis=1))
+    assert_allclose(-model.score(rows), squares.min(axis=1).sum())

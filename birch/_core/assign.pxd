@@ -4,6 +4,6 @@ from birch._core.runtime cimport Status
 
 
 cdef Status assign_rows(
-    const Rows* rows, Py_ssize_t n_rows, Points centres, Py_ssize_t* labels, double* squared_gaps,
-    int n_threads,
+    const Rows* rows, Py_ssize_t n_rows, Points centres, const double* safe_gaps,
+    Py_ssize_t* labels, double* squared_gaps, int n_threads,
 ) noexcept nogil

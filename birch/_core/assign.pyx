@@ -13,30 +13,58 @@ cdef enum:
     TASK_ROWS = 2048
 
 
-cdef void assign_task(
-    Rows rows, Py_ssize_t n_rows, Points centres, Py_ssize_t* labels, double* squared_gaps,
+cdef void search(
+    const Rows* rows, const int32_t* order, int32_t n_rows, Points centres, Py_ssize_t* labels,
     float* keys,
 ) noexcept nogil:
     cdef Candidates candidates = Candidates(
         centres.first, centres.stride, centres.count, NULL, False
     )
-    cdef int32_t order[TASK_ROWS]
     cdef int32_t choices[TASK_ROWS]
-    cdef int32_t row
+    cdef int32_t i
+    find_nearest(&candidates, rows, order, n_rows, choices, keys)
+    for i in range(n_rows):
+        labels[order[i]] = choices[i]
+
+
+cdef void assign_task(
+    Rows rows, int32_t n_rows, Points centres, const double* safe_gaps, Py_ssize_t* labels,
+    double* gaps, float* keys,
+) noexcept nogil:
+    cdef int32_t order[TASK_ROWS]
+    cdef double own_gaps[TASK_ROWS]
+    cdef Rows part = rows
+    cdef int32_t row, i, n_doubtful = 0
     for row in range(TASK_ROWS):
         order[row] = row
-    find_nearest(&candidates, &rows, order, n_rows, choices, keys)
+    if safe_gaps != NULL:
+        part.n_features = (rows.n_features + 3) // 4
+        gaps = gaps if gaps != NULL else &own_gaps[0]
+    search(&part, order, n_rows, centres, labels, keys)
+    if gaps != NULL:
+        gaps_to_own_centres(&rows, n_rows, centres, labels, gaps)
+    if safe_gaps == NULL:
+        return
+
     for row in range(n_rows):
-        labels[row] = choices[row]
-    if squared_gaps != NULL:
-        gaps_to_own_centres(&rows, n_rows, centres, labels, squared_gaps)
+        order[n_doubtful] = row
+        n_doubtful += not gaps[row] < safe_gaps[labels[row]]
+    if n_doubtful:
+        search(&rows, order, n_doubtful, centres, labels, keys)
+    for i in range(n_doubtful):
+        part = rows_from(&rows, order[i])
+        gaps_to_own_centres(&part, 1, centres, labels + order[i], gaps + order[i])
 
 
 cdef Status assign_rows(
-    const Rows* rows, Py_ssize_t n_rows, Points centres, Py_ssize_t* labels, double* squared_gaps,
-    int n_threads,
+    const Rows* rows, Py_ssize_t n_rows, Points centres, const double* safe_gaps,
+    Py_ssize_t* labels, double* squared_gaps, int n_threads,
 ) noexcept nogil:
-    """`squared_gaps`, unless NULL, receives each row's squared distance to its centre."""
+    """`squared_gaps`, unless NULL, receives each row's squared distance to its centre.
+
+    `safe_gaps`, unless NULL, gives for each centre a squared distance within which no other can
+    be nearer. Then a quarter of the features makes a guess, which that confirms for most rows.
+    """
     cdef Py_ssize_t d = rows.n_features, n_keys = key_floats(centres.count, d), task, start
     cdef double work_per_row = centres.count * (d + 4.0) / 8 + d
     n_threads = threads_for(n_rows * work_per_row, available_threads(n_threads))
@@ -51,8 +79,9 @@ cdef Status assign_rows(
     for task in prange(n_tasks, num_threads=n_threads, schedule="dynamic"):
         start = task * task_rows
         assign_task(
-            rows_from(rows, start), min(task_rows, n_rows - start), centres, labels + start,
-            squared_gaps + start if squared_gaps != NULL else NULL, keys + threadid() * n_keys,
+            rows_from(rows, start), min(task_rows, n_rows - start), centres, safe_gaps,
+            labels + start, squared_gaps + start if squared_gaps != NULL else NULL,
+            keys + threadid() * n_keys,
         )
     release(keys)
     return OK

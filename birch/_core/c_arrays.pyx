@@ -88,7 +88,8 @@ cdef Status assign(
     if check_rows(&rows, n_rows, n_threads) != OK or check_rows(&targets, k, 1) != OK:
         return BAD_VALUE
     return assign_rows(
-        &rows, n_rows, Points(centres, rows.n_features, k), <Py_ssize_t*>labels, NULL, n_threads
+        &rows, n_rows, Points(centres, rows.n_features, k), NULL, <Py_ssize_t*>labels, NULL,
+        n_threads,
     )
 
 

@@ -63,7 +63,7 @@ cdef Status label_features(Partition* partition, const Rows* means, Points centr
     while start < partition.features.count:
         rest, n_rows = rows_from(means, start), min(stretch, partition.features.count - start)
         labels = partition.labels + start
-        if assign_rows(&rest, n_rows, centres, labels, NULL, partition.n_threads) != OK:
+        if assign_rows(&rest, n_rows, centres, NULL, labels, NULL, partition.n_threads) != OK:
             return NO_MEMORY
         if interrupted(partition.watch, n_rows * work_per_row):
             return INTERRUPTED

@@ -112,15 +112,20 @@ def squared_distances(const double[:, ::1] X, centres, int n_threads):
     return out.base
 
 
-def assign(X, centres, Py_ssize_t[::1] labels, double[::1] gaps, int n_threads):
+def assign(
+    X, centres, Py_ssize_t[::1] labels, double[::1] gaps, int n_threads,
+    double[::1] safe_gaps=None,
+):
     """Write each row's nearest centre and, unless `gaps` is None, its squared distance."""
     cdef Rows rows = view_rows(X, None)
     cdef Points points = view_points(centres, rows.n_features)
     require(points.count and len(labels) == len(X) and (gaps is None or len(gaps) == len(X)))
+    require(safe_gaps is None or len(safe_gaps) == points.count)
+    cdef const double* safe = NULL if safe_gaps is None else &safe_gaps[0]
     cdef double* out = NULL if gaps is None else &gaps[0]
     cdef Status status
     with nogil:
-        status = assign_rows(&rows, labels.shape[0], points, &labels[0], out, n_threads)
+        status = assign_rows(&rows, labels.shape[0], points, safe, &labels[0], out, n_threads)
     raise_for(status)
 
 
