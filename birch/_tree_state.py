@@ -34,7 +34,7 @@ _OPTIONAL = {
     "branching_factor": _checks.integer,
     "outlier_weight_ratio": _checks.number,
 }
-_MOST_LEVELS = 64
+_MOST_LEVELS, _MOST_ROWS = 64, 2**61
 
 
 def core_options(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -158,10 +158,11 @@ def _restore_nodes(
         counts.ndim == 1
         and counts.dtype.kind == "i"
         and len(counts) <= plan["max_outlier_pages" if outliers else "max_pages"]
+        and counters["n_samples"] < _MOST_ROWS
         and counters["height"] <= _MOST_LEVELS
         and _describe_a_tree(counts, counters["height"], len(entries), plan)
     ):
-        raise ValueError("The tree's state has node sizes that do not fit together.")
+        raise ValueError("The tree's state has sizes that do not fit together.")
     handle.restore(counters, counts.astype(np.int32), entries, outliers)
 
 

@@ -116,9 +116,11 @@ def test_the_budget_holds_at_every_moment():
 
 def test_row_counts_are_64_bits():
     tree = tree_of(X[:3])
-    for _ in range(40):
+    for _ in range(59):
         tree.merge(tree)
-    assert tree.n_samples == held(tree).weights == 3 * 2**40
+    with pytest.raises(ValueError, match="out of range"):
+        tree.merge(tree)
+    assert tree.n_samples == held(tree).weights == 3 * 2**59
 
 
 def test_threads_share_a_tree():

@@ -42,9 +42,9 @@ endforeach
 
 foreach level, flags : levels
   foreach name : vectorised
-    rename = f'-DPyInit_@name@=PyInit_@name@_@level@'
+    defines = ['-DBIRCH_VECTORISED', f'-DPyInit_@name@=PyInit_@name@_@level@']
     py.extension_module(
-      f'@name@_@level@', name + '.pyx', c_args: [c_args, flags, rename], kwargs: common,
+      f'@name@_@level@', name + '.pyx', c_args: [c_args, flags, defines], kwargs: common,
     )
   endforeach
 endforeach

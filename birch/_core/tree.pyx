@@ -14,8 +14,8 @@ from birch._core.pages cimport (
 )
 from birch._core.rows cimport rows_from
 from birch._core.runtime cimport (
-    INTERRUPTED, MISMATCH, NO_MEMORY, OK, allocate, available_threads, interrupted, release,
-    threads_for,
+    BAD_ARGUMENT, INTERRUPTED, MISMATCH, NO_MEMORY, OK, allocate, available_threads, interrupted,
+    release, threads_for,
 )
 from birch._core.waiting cimport fill_waiting, keep_waiting, waiting_rows
 from birch._core.workspace cimport Workspace, close_workspace, open_workspace
@@ -243,6 +243,8 @@ cdef Status merge_trees(Tree* tree, const Tree* other, Watch* watch) noexcept no
         or tree.plan.absorption != other.plan.absorption
     ):
         return MISMATCH
+    if tree.n_samples + other.n_samples >= <int64_t>1 << 61:
+        return BAD_ARGUMENT
     cdef Tree* source = NULL
     cdef Tree* merged = NULL
     cdef Workspace work

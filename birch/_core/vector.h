@@ -6,9 +6,11 @@
 #include <string.h>
 
 /* Kernels pass constants to inline functions to specialise them, so inlining is not optional. */
+#ifdef BIRCH_VECTORISED
 #undef CYTHON_INLINE
 #define CYTHON_INLINE inline __attribute__((always_inline, unused))
-#define PRIMITIVE static CYTHON_INLINE
+#endif
+#define PRIMITIVE static inline __attribute__((always_inline, unused))
 
 #if defined(__AVX512F__)
 #define VECTOR_BYTES 64
