@@ -40,7 +40,11 @@ TREES = {
         lambda tree: (len(tree.leaf_clusters), sum(entry.ssd for entry in tree.leaf_clusters)),
     ),
     "betula-cluster": (
-        lambda X: lambda: betula_cluster.Betula(2, "spherical", max_leaves=ENTRIES).partial_fit(X),
+        lambda X: (
+            lambda: betula_cluster.Betula(2, "spherical", "kmeans", max_leaves=ENTRIES).partial_fit(
+                X
+            )
+        ),
         lambda tree: (
             len(tree.microcluster_weights_),
             tree.microcluster_weights_ @ tree.microcluster_radii_**2,
