@@ -1,5 +1,6 @@
 """More rows than fit in memory: the rate, and the memory beyond the imports."""
 
+import multiprocessing
 import resource
 import tempfile
 import time
@@ -16,12 +17,14 @@ STREAMS = {"1M-2": (10**6, 2), "100M-16": (10**8, 16), "1G-2": (10**9, 2)}
 
 
 def generate(n_rows, d, seconds=None):
-    """Yield fresh rows of 50 Gaussians, and note how long the consumer takes over each batch."""
+    """Yield rows of 50 Gaussians, and note how long the consumer takes over each batch."""
     rng = np.random.default_rng(0)
     centres = rng.normal(0, 4 * 50 ** (1 / d), (50, d))
+    rows = centres[rng.integers(50, size=BATCH)] + rng.standard_normal((BATCH, d))
+    batch = np.empty_like(rows)
     for _ in range(n_rows // BATCH):
-        batch = rng.standard_normal((BATCH, d))
-        batch += centres[rng.integers(50, size=BATCH)]
+        # A fresh shift makes every row new, for far less than fresh noise would cost.
+        np.add(rows, rng.normal(0, 0.2, d), out=batch)
         start = time.perf_counter()
         yield batch
         if seconds is not None:
@@ -35,19 +38,23 @@ def megabytes(field):
     return int(line.split()[1]) * 1024 / 1e6
 
 
+def measure(stream):
+    """Return the peak megabytes beyond the imports, and the rows per second in each tenth."""
+    model, seconds = birch.Birch(n_clusters=50), []
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before = megabytes("VmRSS")
+    model.fit_batches(generate(*STREAMS[stream], seconds))
+    tenths = np.array_split(np.array(seconds), 10)
+    return megabytes("VmHWM") - before, [float(BATCH / part.mean()) for part in tenths]
+
+
 class Stream:
     params, param_names = [cases(*STREAMS)], ("stream",)
 
     def setup_cache(self):
-        results = {}
-        for stream in cases(*STREAMS):
-            model, seconds = birch.Birch(n_clusters=50), []
-            Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-            before = megabytes("VmRSS")
-            model.fit_batches(generate(*STREAMS[stream], seconds))
-            tenths = [BATCH / part.mean() for part in np.array_split(np.array(seconds), 10)]
-            results[stream] = megabytes("VmHWM") - before, tenths
-        return results
+        # Each in a new process, which has no freed memory to hide its needs in.
+        with multiprocessing.get_context("fork").Pool(1, maxtasksperchild=1) as pool:
+            return {stream: pool.apply(measure, [stream]) for stream in cases(*STREAMS)}
 
     def track_peak_megabytes(self, results, stream):
         return results[stream][0]
