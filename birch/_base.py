@@ -126,6 +126,8 @@ class TreeEstimator(BaseEstimator):
         A database cursor may be given as it is. Passes that move the centres read the batches
         again, so they need an iterable that starts afresh each time, not an iterator.
         """
+        if len(getattr(batches, "shape", ())) == 2:
+            raise ValueError("Expected an iterable of batches, not a single array. Use fit.")
         if hasattr(batches, "fetchmany"):
             fetch = batches.fetchmany
             batches = iter(lambda: list(fetch(10_000)), [])

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from datetime import date, time, timedelta
 from numbers import Real
+from os import PathLike
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,6 +31,11 @@ class Rows:
         self, X: Any, sample_weight: Any = None, n_threads: int = 0, may_be_empty: bool = False
     ) -> None:
         if not hasattr(X, "shape"):
+            if isinstance(X, str | PathLike | Iterator):
+                raise ValueError(
+                    f"X is a {type(X).__name__}, not an array. Open a file with its own library, "
+                    "and give a stream of batches to fit_batches."
+                )
             X = np.asarray(X)
         self.n_rows, self.n_features = _check_shape(X, may_be_empty)
         self.is_float32 = self.n_rows > 0 and _check_types(X)

@@ -41,7 +41,7 @@ def subclusters(model: Any, features: _Pair = (0, 1), *, ax: Axes | None = None)
 
 def clusters(model: Any, features: _Pair = (0, 1), *, ax: Axes | None = None) -> Axes:
     """Draw each cluster of a ``Birch`` or a ``BirchKMeans`` as a circle of its radius."""
-    found = model.clusters_
+    found = _fitted(model, "clusters_")
     ax, columns = _plane(model, features, ax)
     _draw_circles(ax, found, columns, _colours(np.arange(len(found))), dot_size=8)
     return ax
@@ -51,7 +51,7 @@ def ellipses(
     model: Any, features: _Pair = (0, 1), *, n_std: float = 2.0, ax: Axes | None = None
 ) -> Axes:
     """Draw each component of a ``BirchGaussianMixture`` out to ``n_std`` standard deviations."""
-    mixture = model._model()._gaussians()
+    mixture = _fitted(model, "_gaussians")()
     ax, columns = _plane(model, features, ax)
     spreads = mixture.per_component(mixture.covariances)[:, columns]
     matrices = spreads[:, :, columns] if mixture.has_matrices else spreads[:, None] * np.eye(2)
@@ -69,7 +69,7 @@ def ellipses(
 
 def dendrogram(model: Any, *, n_leaves: int = 40, ax: Axes | None = None) -> Axes:
     """Draw the top of a ``Birch`` model's dendrogram, with the weight under each branch."""
-    merges = model.linkage_matrix_
+    merges = _fitted(model, "linkage_matrix_")
     if merges is None or len(merges) == 0:
         raise ValueError("This model has no dendrogram: phase 3 ran no linkage, or had one entry.")
     ax = ax or plt.subplots(layout="constrained")[1]
@@ -118,6 +118,13 @@ def nodes(model: Any, *, ax: Axes | None = None) -> Axes:
     ax.set_yticks(np.arange(len(levels))[::-1] + 0.45, ["root", *names[1:]])
     ax.set(xlim=(0, 1), xlabel="share of the weight")
     return ax
+
+
+def _fitted(model: Any, attribute: str) -> Any:
+    _tree_of(model)  # raises NotFittedError if need be
+    if not hasattr(model, attribute):
+        raise TypeError(f"This plot cannot show a {type(model).__name__}.")
+    return getattr(model, attribute)
 
 
 def _tree_of(model: Any) -> CFTree:

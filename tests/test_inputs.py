@@ -109,6 +109,8 @@ REFUSED = {
     "polars text": (pl.DataFrame({"a": [1], "zip": ["01234"]}), "'zip'"),
     "arrow text": (pa.table({"a": [1], "zip": ["01234"]}), "'zip'"),
     "arrow dates": (pa.table({"a": [1], "when": [DAY]}), "'when'"),
+    "a path": ("rows.csv", "not an array"),
+    "a stream": (iter([CLEAN]), "fit_batches"),
     "three dimensions": (np.zeros((2, 2, 2)), "2D"),
     "too wide": (scipy.sparse.csr_array((2, 2**21)), "1,048,576"),
 }

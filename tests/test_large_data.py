@@ -59,7 +59,7 @@ class Generated:
     [
         Generated,
         lambda: np.broadcast_to(np.arange(16, dtype=">i8"), Generated.shape),
-        lambda: scipy.sparse.eye_array(Generated.shape[0], 16, format="csr"),
+        lambda: scipy.sparse.eye(Generated.shape[0], 16, format="csr"),
     ],
 )
 def test_the_input_is_never_converted_whole(make):
@@ -98,6 +98,7 @@ def test_a_bad_batch_is_named_and_changes_nothing():
         "feature names": [frame, frame[["b", "a", "c"]]],
         "Batch 1 contains NaN": [frame, frame * np.nan],
         "2 features": [X[:9], X[:9, :2]],
+        "iterable of batches": X,
         "no rows": [X[:0], []],
     }
     for message, batches in cases.items():

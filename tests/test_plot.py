@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 from helpers import blobs, tree_of
 from numpy.testing import assert_allclose
+from sklearn.exceptions import NotFittedError
 
 import birch
 
@@ -58,3 +59,7 @@ def test_what_cannot_be_drawn_is_explained():
         birch.plot.clusters(model, (0, 3))
     with pytest.raises(ValueError, match="no dendrogram"):
         birch.plot.dendrogram(model)
+    with pytest.raises(TypeError, match="cannot show a Birch"):
+        birch.plot.ellipses(model)
+    with pytest.raises(NotFittedError):
+        birch.plot.clusters(birch.Birch())
