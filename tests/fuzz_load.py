@@ -94,6 +94,7 @@ def exercise(model, rng):
     # A forged model may be nonsense, but it must fail in Python and not in the core.
     with contextlib.suppress(Exception):
         model.score(X)
+        model.n_init, model.verbose = 1, False  # a forged count could ask for years of work
         model.partial_fit(X)
 
 
