@@ -35,7 +35,8 @@ class CFTree:
     memory_limit : int, optional
         The budget M in bytes, for all that ``nbytes`` counts.
     page_size : int, optional
-        P, the bytes in a node. B and L follow from it. By default a page holds about 32 entries.
+        P, the bytes in a node. B and L follow from it. By default B is 32, or 22 for rows
+        of 128 features or more, and less under a small ``memory_limit``.
     branching_factor : int, optional
         B, the entries in an inner node, from which P is derived instead. It is brought into the
         range from 3 to 1,024.
