@@ -87,12 +87,7 @@ merge_refinement, delay_split, outlier_weight_ratio, n_threads
     """
 
     _model_attributes = (
-        "cluster_centers_",
-        "clusters_",
-        "n_clusters_",
-        "inertia_",
-        "subcluster_centers_",
-        "subcluster_labels_",
+        *PrototypeEstimator._model_attributes,
         "linkage_matrix_",
         "linkage_features_",
         "clusterer_",
@@ -208,9 +203,10 @@ merge_refinement, delay_split, outlier_weight_ratio, n_threads
                 return fine
             is_refined = is_count and self._n_passes() > 0
             limit = max(_REFINED_ENTRIES if is_refined else _UNREFINED_ENTRIES, 5 * k)
-            sizes = self.tree_._leaf_sizes()
-            if is_refined and fine is self.subclusters_ and 8 * k <= len(sizes) <= limit:
-                return fine.grouped(np.repeat(np.arange(len(sizes)), sizes))  # a start for free
+            if is_refined and fine is self.subclusters_:
+                sizes = self.tree_._leaf_sizes()
+                if 8 * k <= len(sizes) <= limit:  # the leaves are a start for free
+                    return fine.grouped(np.repeat(np.arange(len(sizes)), sizes))
         if limit is None or len(fine) <= limit:
             return fine
         coarse = self._without_noise(self.tree_.condense(limit).subclusters())

@@ -80,12 +80,7 @@ absorption, covariance, merge_refinement, delay_split, outlier_weight_ratio, n_t
     """
 
     _model_attributes = (
-        "cluster_centers_",
-        "clusters_",
-        "n_clusters_",
-        "inertia_",
-        "subcluster_centers_",
-        "subcluster_labels_",
+        *PrototypeEstimator._model_attributes,
         "n_iter_",
     )
     _model_parameters = ("n_clusters", "init", "n_init", "max_iter", "tol")

@@ -1,7 +1,7 @@
 """Phase 4 for the estimators whose clusters are centres: labels, SSE and passes over the rows."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
@@ -13,10 +13,24 @@ from birch._nearest import nearest, nearest_with_gaps, safe_gaps
 from birch._rows import Chunk, Rows
 
 
+def _search_chunks(rows: Rows, work_per_row: int) -> Iterable[Chunk]:
+    """With very many centres, shorter chunks keep Ctrl-C prompt."""
+    return rows.chunks(rows.chunk_rows(work_per_row // 512, 256))
+
+
 class PrototypeEstimator(
     ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, TreeEstimator
 ):
     """A row belongs to its nearest centre, unless a subclass overrides _assign."""
+
+    _model_attributes: ClassVar[tuple[str, ...]] = (
+        "cluster_centers_",
+        "clusters_",
+        "n_clusters_",
+        "inertia_",
+        "subcluster_centers_",
+        "subcluster_labels_",
+    )
 
     clusters_: ClusterFeatures
 
@@ -75,8 +89,7 @@ class PrototypeEstimator(
         return len(self.clusters_) * self.n_features_in_
 
     def _chunks(self, rows: Rows) -> Iterable[Chunk]:
-        # With very many centres, shorter chunks keep Ctrl-C prompt.
-        return rows.chunks(rows.chunk_rows(self._work_per_row() // 512, 256))
+        return _search_chunks(rows, self._work_per_row())
 
     def _predict(self, rows: Rows) -> np.ndarray:
         labels = np.empty(rows.n_rows, dtype=np.intp)
@@ -161,7 +174,7 @@ class PrototypeEstimator(
         model, rows = self._query(X)
         means = model.subclusters_.means
         found = np.empty(rows.n_rows, dtype=np.intp)
-        for chunk in rows.chunks(rows.chunk_rows(means.size // 512, 256)):
+        for chunk in _search_chunks(rows, means.size):
             py_arrays.assign(chunk.X, means, found[chunk.span], None, model._threads)
         return found
 

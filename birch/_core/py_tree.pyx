@@ -55,10 +55,6 @@ cdef class TreeHandle:
         return self.tree.plan
 
     @property
-    def block_rows(self):
-        return self.tree.plan.block_rows
-
-    @property
     def n_samples(self):
         return self.tree.n_samples
 
