@@ -5,18 +5,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from birch._core import VECTOR_LEVEL
-from birch._features import ClusterFeatures
-from birch._nodes import Node
-from birch._tree import CFTree
+from birch._summary.features import ClusterFeatures
+from birch._summary.nodes import Node
+from birch._summary.tree import CFTree
 
 if TYPE_CHECKING:
     from birch import dask as dask
     from birch import datasets as datasets
     from birch import plot as plot
-    from birch._birch import Birch
-    from birch._kmeans import BirchKMeans
-    from birch._mixture import BirchGaussianMixture
-    from birch._storage import load, save
+    from birch._estimators.birch import Birch
+    from birch._estimators.kmeans import BirchKMeans
+    from birch._estimators.mixture import BirchGaussianMixture
+    from birch._io.files import load, save
 
 __version__ = "0.1.0"
 __all__ = [
@@ -34,11 +34,11 @@ __all__ = [
 
 # These load on first use, so that the tree alone costs no more than NumPy to import.
 _LAZY_NAMES = {
-    "Birch": "_birch",
-    "BirchKMeans": "_kmeans",
-    "BirchGaussianMixture": "_mixture",
-    "load": "_storage",
-    "save": "_storage",
+    "Birch": "_estimators.birch",
+    "BirchKMeans": "_estimators.kmeans",
+    "BirchGaussianMixture": "_estimators.mixture",
+    "load": "_io.files",
+    "save": "_io.files",
 }
 _LAZY_MODULES = ("dask", "datasets", "plot")
 

@@ -12,10 +12,10 @@ import dask.array as da
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from birch._base import TreeEstimator
-from birch._features import ClusterFeatures
-from birch._rows import Rows
-from birch._tree import CFTree
+from birch._estimators.base import TreeEstimator
+from birch._input.rows import Rows
+from birch._summary.features import ClusterFeatures
+from birch._summary.tree import CFTree
 
 __all__ = ["build_tree", "fit", "predict"]
 

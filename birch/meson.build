@@ -1,11 +1,13 @@
-py.install_sources(
-  '__init__.py', '_base.py', '_birch.py', '_checks.py', '_em.py', '_features.py', '_global.py',
-  '_kmeans.py', '_mixture.py', '_nearest.py', '_nodes.py', '_prototypes.py', '_rows.py',
-  '_seeding.py', '_storage.py', '_tree.py', '_tree_state.py', 'dask.py', 'datasets.py', 'plot.py',
-  'py.typed', 'capi.pxd',
-  subdir: 'birch',
-)
+py.install_sources('__init__.py', '_checks.py', 'dask.py', 'datasets.py', 'plot.py', 'py.typed',
+  'capi.pxd', 'include/birch.h', subdir: 'birch', preserve_path: true)
 
-py.install_sources('include/birch.h', subdir: 'birch/include')
+foreach folder : ['_input', '_summary', '_cluster', '_estimators', '_io']
+  install_subdir(
+    folder,
+    install_dir: py.get_install_dir() / 'birch',
+    install_tag: 'python-runtime',
+    exclude_directories: '__pycache__',
+  )
+endforeach
 
 subdir('_core')

@@ -14,8 +14,8 @@ from matplotlib.colors import hsv_to_rgb
 from scipy.cluster import hierarchy
 
 from birch import _checks
-from birch._features import ClusterFeatures
-from birch._tree import CFTree
+from birch._summary.features import ClusterFeatures
+from birch._summary.tree import CFTree
 
 __all__ = ["clusters", "dendrogram", "ellipses", "nodes", "subclusters"]
 

@@ -14,7 +14,7 @@ from helpers import DISTANCES, ROOT, blobs, fingerprint, held, run, tree_of
 from numpy.testing import assert_allclose, assert_array_equal
 
 import birch
-from birch._core.runtime import fail_allocation
+from birch._core.base.runtime import fail_allocation
 
 EXAMPLES = ROOT / "docs/examples"
 OK, NO_MEMORY, BAD_OPTION, BAD_VALUE, BAD_WEIGHT, MISMATCH, BAD_ARGUMENT = range(7)

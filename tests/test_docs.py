@@ -42,7 +42,16 @@ def test_example(example, tmp_path):
     assert (tmp_path / f"{example}.png").stat().st_size > 10_000
 
 
-@pytest.mark.parametrize("module", ["_tree", "_features", "_birch", "_kmeans", "_mixture"])
+@pytest.mark.parametrize(
+    "module",
+    [
+        "_summary.tree",
+        "_summary.features",
+        "_estimators.birch",
+        "_estimators.kmeans",
+        "_estimators.mixture",
+    ],
+)
 def test_docstring_examples(module):
     result = doctest.testmod(importlib.import_module(f"birch.{module}"))
     assert result.attempted > result.failed == 0

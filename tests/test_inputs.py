@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import adjusted_rand_score as ari
 
 import birch
-from birch._rows import Rows
+from birch._input.rows import Rows
 
 CLEAN = np.random.default_rng(0).integers(0, 100, (500, 3)).astype(np.float64)
 COLUMNS = dict(zip("abc", CLEAN.T.copy(), strict=True))

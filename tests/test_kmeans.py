@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.cluster import KMeans
 
 from birch import BirchKMeans, ClusterFeatures
-from birch._core.py_arrays import plus_plus
+from birch._core.bindings.py_clusters import plus_plus
 
 
 @pytest.mark.parametrize("max_iter", [1, 3, 300])

@@ -6,7 +6,7 @@ from scipy.cluster import hierarchy
 from sklearn.metrics import adjusted_rand_score
 
 from birch import Birch, ClusterFeatures
-from birch._global import LINKAGES, linkage_matrix
+from birch._cluster.hierarchy import LINKAGES, linkage_matrix
 
 
 @pytest.mark.parametrize("d", [1, 2, 30])  # wide rows go through a matrix

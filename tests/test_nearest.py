@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
 from birch import Birch
-from birch._core.py_arrays import squared_distances
-from birch._nearest import nearest, nearest_with_gaps, safe_gaps
+from birch._cluster.nearest import nearest, nearest_with_gaps, safe_gaps
+from birch._core.bindings.py_arrays import squared_distances
 
 
 def assert_true_nearest(X, centres):

@@ -5,7 +5,7 @@ import pytest
 from helpers import ROOT, run
 
 import birch
-from birch._core.runtime import vector_levels
+from birch._core.base.runtime import vector_levels
 
 KERNEL_TESTS = [
     "test_features.py",

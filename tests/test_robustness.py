@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import adjusted_rand_score
 
 import birch
-from birch._core.runtime import fail_allocation
+from birch._core.base.runtime import fail_allocation
 
 X = blobs(40_000, 2, 6)[0]
 posix_only = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs POSIX")

@@ -2,20 +2,18 @@
 
 import os
 import sys
-from importlib import import_module
+from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
+from typing import Any
 
-if find_spec(f"{__name__}.runtime") is None:
+if find_spec(f"{__name__}.base.runtime") is None:
     raise ImportError(
         f"birch was imported from its source folder, {os.path.dirname(__path__[0])}, where it is "
         "not compiled. Run `pip install .` in the checkout, then start Python in another folder "
         "or as `python -P`."
     )
 
-from birch._core.runtime import vector_levels
-
-# A module comes after those that it cimports.
-_VECTORISED = "scan nearest geometry partners absorb grouping linkage swaps seeding gaussians"
+from birch._core.base.runtime import vector_levels
 
 VECTOR_LEVEL = os.environ.get("BIRCH_SIMD") or vector_levels()[-1]
 if VECTOR_LEVEL not in vector_levels():
@@ -23,5 +21,15 @@ if VECTOR_LEVEL not in vector_levels():
         f"BIRCH_SIMD is {VECTOR_LEVEL!r}, but this CPU offers {', '.join(vector_levels())}."
     )
 
-for _name in _VECTORISED.split():
-    sys.modules[f"{__name__}.{_name}"] = import_module(f"{__name__}.{_name}_{VECTOR_LEVEL}")
+
+class _VectorLevelFinder:
+    """Asked last, for modules without a file of their own: `nearest` is `nearest_avx2`, say."""
+
+    @staticmethod
+    def find_spec(name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if name.startswith(f"{__name__}.") and not name.endswith(f"_{VECTOR_LEVEL}"):
+            return find_spec(f"{name}_{VECTOR_LEVEL}")
+        return None
+
+
+sys.meta_path.append(_VectorLevelFinder)

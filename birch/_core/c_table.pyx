@@ -4,11 +4,11 @@ from birch import CFTree
 
 from cpython.pycapsule cimport PyCapsule_New
 
-from birch._core.c_arrays cimport add_array_functions
-from birch._core.c_trees cimport add_tree_functions
-from birch._core.pages cimport Tree
-from birch._core.py_tree cimport TreeHandle, adopt
-from birch._core.runtime cimport status_message
+from birch._core.bindings.c_arrays cimport add_array_functions
+from birch._core.bindings.c_trees cimport add_tree_functions
+from birch._core.tree.pages cimport Tree
+from birch._core.bindings.py_tree cimport TreeHandle, adopt
+from birch._core.base.runtime cimport status_message
 from birch.capi cimport BIRCH_API_VERSION, birch_api, birch_tree
 
 

@@ -1,15 +1,3 @@
-# Compiled once.
-portable = [
-  'runtime', 'options', 'pages', 'workspace', 'split', 'insert', 'routing', 'threshold', 'tidy',
-  'rebuild', 'budget', 'blocks', 'waiting', 'tree', 'structure', 'assign', 'dendrogram', 'lloyd',
-  'py_tree', 'py_arrays', 'c_trees', 'c_arrays', 'c_table',
-]
-# Compiled once per vector level; __init__.py picks the level that the CPU has.
-vectorised = [
-  'scan', 'nearest', 'geometry', 'partners', 'absorb', 'grouping', 'linkage', 'swaps', 'seeding',
-  'gaussians',
-]
-
 gnu = cc.get_argument_syntax() == 'gcc' ? '' : '/clang:'
 levels = {'baseline': []}
 if host_machine.cpu_family() == 'x86_64'
@@ -31,25 +19,33 @@ common = {
     dependency('openmp', required: get_option('openmp')),
     cc.find_library('m', required: false),
   ],
-  'include_directories': include_directories('.', '../include'),
+  'include_directories': include_directories('base', '../include'),
   'install': true,
-  'subdir': 'birch/_core',
 }
 
-foreach name : portable
-  py.extension_module(name, name + '.pyx', c_args: c_args, kwargs: common)
-endforeach
-
-foreach level, flags : levels
-  foreach name : vectorised
-    defines = ['-DBIRCH_VECTORISED', f'-DPyInit_@name@=PyInit_@name@_@level@']
-    py.extension_module(
-      f'@name@_@level@', name + '.pyx', c_args: [c_args, flags, defines], kwargs: common,
-    )
+# Each layer names its `portable` modules, which are compiled once, and its `vectorised` ones,
+# which are compiled once per vector level. __init__.py picks the level that the CPU has.
+foreach layer : ['base', 'geometry', 'search', 'tree', 'cluster', 'bindings']
+  subdir(layer)
+  own = common + {'subdir': 'birch/_core' / layer}
+  foreach name : portable
+    py.extension_module(name, layer / name + '.pyx', c_args: c_args, kwargs: own)
   endforeach
+  foreach name : vectorised
+    foreach level, flags : levels
+      defines = ['-DBIRCH_VECTORISED', f'-DPyInit_@name@=PyInit_@name@_@level@']
+      py.extension_module(
+        f'@name@_@level@', layer / name + '.pyx', c_args: [c_args, flags, defines], kwargs: own,
+      )
+    endforeach
+  endforeach
+  py.install_sources(layer / '__init__.py', subdir: 'birch/_core' / layer)
 endforeach
 
+py.extension_module('c_table', 'c_table.pyx', c_args: c_args, subdir: 'birch/_core', kwargs: common)
 py.install_sources(
-  '__init__.py', 'runtime.pyi', 'py_tree.pyi', 'py_arrays.pyi',
+  '__init__.py', 'base/runtime.pyi', 'bindings/py_arrays.pyi', 'bindings/py_clusters.pyi',
+  'bindings/py_tree.pyi',
   subdir: 'birch/_core',
+  preserve_path: true,
 )

@@ -1,9 +1,0 @@
-from birch._core.geometry cimport Points
-from birch._core.rows cimport Rows
-from birch._core.runtime cimport Status
-
-
-cdef Status assign_rows(
-    const Rows* rows, Py_ssize_t n_rows, Points centres, const double* safe_gaps,
-    Py_ssize_t* labels, double* squared_gaps, int n_threads,
-) noexcept nogil

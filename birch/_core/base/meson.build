@@ -1,0 +1,2 @@
+portable = ['runtime']
+vectorised = []

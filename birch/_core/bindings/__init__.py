@@ -1,0 +1,1 @@
+"""The core as Python and C call it."""

@@ -1,0 +1,164 @@
+"""The C API's functions on the caller's own arrays: phases 3 and 4, and the feature algebra."""
+
+from libc.math cimport sqrt
+from libc.stddef cimport ptrdiff_t
+from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memcpy, memset
+
+from birch._core.search.assign cimport assign_rows
+from birch._core.cluster.dendrogram cimport cut_dendrogram
+from birch._core.geometry.features cimport (
+    EUCLIDEAN, FULL, MANHATTAN, MEAN, SPHERICAL, SSE, VARIANCE, WEIGHT, Covariance, Measure, Shape,
+    shape_of, squared_diameter,
+)
+from birch._core.geometry.tables cimport Points, measure_from, merge_features
+from birch._core.cluster.linkage cimport COMPLETE, WARD, Linkage, Merge, agglomerate
+from birch._core.cluster.lloyd cimport Partition, regroup
+from birch._core.tree.options cimport MOST_FEATURES
+from birch._core.base.rows cimport Rows, contiguous_rows
+from birch._core.base.runtime cimport BAD_ARGUMENT, BAD_VALUE, NO_MEMORY, OK, Status, allocate, release
+from birch._core.geometry.limits cimport are_sound_features, check_rows
+from birch._core.cluster.swaps cimport refine_partition
+from birch.capi cimport birch_status
+
+
+cdef inline bint is_shape(int64_t n_features, int32_t covariance) noexcept nogil:
+    return 1 <= n_features <= MOST_FEATURES and SPHERICAL <= covariance <= FULL
+
+
+cdef Status cut_into(Partition* partition, Linkage linkage) noexcept nogil:
+    """Label the features by the dendrogram's cut into k clusters."""
+    cdef Py_ssize_t n = partition.features.count
+    cdef Merge* merges = <Merge*>allocate(n, sizeof(Merge) + 2 * sizeof(Py_ssize_t) + 1)
+    if merges == NULL:
+        return NO_MEMORY
+    cdef Py_ssize_t* labels = <Py_ssize_t*>(merges + n)
+    cdef unsigned char* allowed = <unsigned char*>(labels + 2 * n)
+    cdef Status status = agglomerate(
+        partition.features, partition.shape.n_features, linkage, merges, partition.n_threads, NULL
+    )
+    if status == OK:
+        memset(allowed, False, n)
+        memset(allowed, True, n - partition.k)
+        cut_dendrogram(merges, n, allowed, labels)
+        memcpy(partition.labels, labels, n * sizeof(Py_ssize_t))
+        regroup(partition)
+    release(merges)
+    return status
+
+
+cdef birch_status cluster(
+    const double* features, int64_t count, int64_t d, int32_t covariance, int64_t k,
+    int32_t linkage, int32_t refine, int32_t n_threads, ptrdiff_t* labels, double* centres,
+) noexcept nogil:
+    if features == NULL or labels == NULL or centres == NULL or not (
+        is_shape(d, covariance) and 1 <= k <= count and WARD <= linkage <= COMPLETE
+        and n_threads >= 0
+    ):
+        return BAD_ARGUMENT
+    cdef Shape shape = shape_of(d, <Covariance>covariance)
+    if not are_sound_features(features, count, &shape):
+        return BAD_VALUE
+    cdef double* clusters = <double*>allocate(k, (MEAN + d) * sizeof(double))
+    if clusters == NULL:
+        return NO_MEMORY
+    cdef Partition partition = Partition(
+        features=Points(features, shape.width, count), labels=<Py_ssize_t*>labels,
+        clusters=clusters, k=k, shape=shape_of(d, SPHERICAL), max_iter=0, tolerance=0, n_iter=0,
+        n_threads=n_threads, watch=NULL,
+    )
+    cdef Status status = cut_into(&partition, <Linkage>linkage)
+    cdef Py_ssize_t i
+    if status == OK and refine:
+        status = refine_partition(&partition)
+    for i in range(k if status == OK else 0):
+        memcpy(centres + i * d, clusters + i * (MEAN + d) + <int>MEAN, d * sizeof(double))
+    release(clusters)
+    return status
+
+
+cdef Status assign(
+    Rows rows, int64_t n_rows, const double* centres, int64_t k, int n_threads, ptrdiff_t* labels
+) noexcept nogil:
+    if rows.data == NULL or centres == NULL or labels == NULL or not (
+        is_shape(rows.n_features, SPHERICAL) and n_rows >= 0 and 1 <= k < 1 << 30 and n_threads >= 0
+    ):
+        return BAD_ARGUMENT
+    cdef Rows targets = contiguous_rows(centres, rows.n_features, False, NULL)
+    if check_rows(&rows, n_rows, n_threads) != OK or check_rows(&targets, k, 1) != OK:
+        return BAD_VALUE
+    return assign_rows(
+        &rows, n_rows, Points(centres, rows.n_features, k), NULL, <Py_ssize_t*>labels, NULL,
+        n_threads,
+    )
+
+
+cdef birch_status assign_f64(
+    const double* rows, int64_t n_rows, int64_t d, const double* centres, int64_t k,
+    int32_t n_threads, ptrdiff_t* labels,
+) noexcept nogil:
+    return assign(contiguous_rows(rows, d, False, NULL), n_rows, centres, k, n_threads, labels)
+
+
+cdef birch_status assign_f32(
+    const float* rows, int64_t n_rows, int64_t d, const double* centres, int64_t k,
+    int32_t n_threads, ptrdiff_t* labels,
+) noexcept nogil:
+    return assign(contiguous_rows(rows, d, True, NULL), n_rows, centres, k, n_threads, labels)
+
+
+cdef Status check_feature(const double* feature, Py_ssize_t d, int32_t covariance) noexcept nogil:
+    cdef Shape shape = shape_of(d, <Covariance>covariance)
+    if feature == NULL:
+        return BAD_ARGUMENT
+    return OK if are_sound_features(feature, 1, &shape) else BAD_VALUE
+
+
+cdef birch_status feature_merge(
+    double* feature, const double* other, int64_t d, int32_t covariance
+) noexcept nogil:
+    if feature == NULL or feature == other or not is_shape(d, covariance):
+        return BAD_ARGUMENT
+    cdef Shape shape = shape_of(d, <Covariance>covariance)
+    cdef Status status = check_feature(other, d, covariance)
+    if status == OK and feature[WEIGHT] != 0:
+        status = check_feature(feature, d, covariance)
+    if status == OK:
+        merge_features(feature, other, &shape)
+    return status
+
+
+cdef birch_status feature_radius(const double* feature, double* radius) noexcept nogil:
+    cdef Status status = check_feature(feature, 0, SPHERICAL) if radius != NULL else BAD_ARGUMENT
+    if status == OK:
+        radius[0] = sqrt(feature[SSE] / feature[WEIGHT])
+    return status
+
+
+cdef birch_status feature_diameter(const double* feature, double* diameter) noexcept nogil:
+    cdef Status status = check_feature(feature, 0, SPHERICAL) if diameter != NULL else BAD_ARGUMENT
+    if status == OK:
+        diameter[0] = sqrt(squared_diameter(feature[WEIGHT], feature[SSE]))
+    return status
+
+
+cdef birch_status feature_distance(
+    const double* a, const double* b, int64_t d, int32_t kind, double* result
+) noexcept nogil:
+    if a == NULL or b == NULL or result == NULL or not (
+        is_shape(d, SPHERICAL) and EUCLIDEAN <= kind <= VARIANCE
+    ):
+        return BAD_ARGUMENT
+    if check_feature(a, d, SPHERICAL) != OK or check_feature(b, d, SPHERICAL) != OK:
+        return BAD_VALUE
+    cdef Shape shape = shape_of(d, SPHERICAL)
+    measure_from(<Measure>kind, b, a, 1, &shape, result)
+    if kind != MANHATTAN:
+        result[0] = sqrt(result[0])
+    return OK
+
+
+cdef void add_array_functions(birch_api* api) noexcept:
+    api.cluster, api.assign_f64, api.assign_f32 = cluster, assign_f64, assign_f32
+    api.feature_merge, api.feature_distance = feature_merge, feature_distance
+    api.feature_radius, api.feature_diameter = feature_radius, feature_diameter

@@ -1,0 +1,160 @@
+"""The C API's functions on trees and snapshots: check the arguments, then call the core."""
+
+from libc.math cimport sqrt
+from libc.stdint cimport int64_t
+from libc.stdio cimport snprintf
+from libc.string cimport memcpy
+
+from birch._core.tree.options cimport MESSAGE_BYTES, Options
+from birch._core.tree.pages cimport (
+    FREE, Page, Tree, children_of, copy_leaf_entries, entry_at, first_leaf, height_of, page_at,
+)
+from birch._core.base.rows cimport Rows, contiguous_rows
+from birch._core.base.runtime cimport BAD_ARGUMENT, BAD_OPTION, OK, Status, status_message
+from birch._core.geometry.limits cimport check_rows
+from birch._core.tree.tree cimport (
+    condensed_tree, create_tree, destroy_tree, insert_rows, merge_trees, take_snapshot, tree_bytes,
+)
+from birch.capi cimport (
+    birch_default_options, birch_node, birch_options, birch_snapshot, birch_statistics,
+    birch_status, birch_tree,
+)
+
+
+cdef birch_status tree_new(
+    const birch_options* given, birch_tree** tree, char* message
+) noexcept nogil:
+    cdef char details[MESSAGE_BYTES]
+    cdef birch_options known = birch_default_options(0)
+    cdef Options options
+    cdef Status status = BAD_ARGUMENT
+    if tree != NULL:
+        tree[0] = NULL
+    if given != NULL and tree != NULL and given.size <= sizeof(known):
+        memcpy(&known, given, given.size)  # an older caller's struct is a prefix of ours
+        options = Options(
+            n_features=known.n_features, threshold=known.threshold,
+            max_subclusters=known.max_subclusters, memory_limit=known.memory_limit,
+            page_size=known.page_size, branching_factor=known.branching_factor,
+            distance=known.distance, absorption=known.absorption, covariance=known.covariance,
+            merge_refinement=known.merge_refinement != 0, delay_split=known.delay_split != 0,
+            outlier_weight_ratio=known.outlier_weight_ratio, n_threads=known.n_threads,
+        )
+        status = create_tree(<Tree**>tree, &options, details)
+    if message != NULL:
+        snprintf(
+            message, MESSAGE_BYTES, "%s",
+            <const char*>details if status == BAD_OPTION else status_message(status),
+        )
+    return status
+
+
+cdef void tree_free(birch_tree* tree) noexcept nogil:
+    destroy_tree(<Tree*>tree)
+
+
+cdef inline Status insert(
+    Tree* tree, const void* data, bint is_single, int64_t n_rows, const double* weights
+) noexcept nogil:
+    if tree == NULL or data == NULL or n_rows < 0:
+        return BAD_ARGUMENT
+    cdef Rows rows = contiguous_rows(data, tree.plan.shape.n_features, is_single, weights)
+    cdef Status status = check_rows(&rows, n_rows, tree.plan.n_threads)
+    return insert_rows(tree, &rows, n_rows) if status == OK else status
+
+
+cdef birch_status insert_f64(
+    birch_tree* tree, const double* rows, int64_t n_rows, const double* weights
+) noexcept nogil:
+    return insert(<Tree*>tree, rows, False, n_rows, weights)
+
+
+cdef birch_status insert_f32(
+    birch_tree* tree, const float* rows, int64_t n_rows, const double* weights
+) noexcept nogil:
+    return insert(<Tree*>tree, rows, True, n_rows, weights)
+
+
+cdef birch_status merge(birch_tree* tree, const birch_tree* other) noexcept nogil:
+    if tree == NULL or other == NULL:
+        return BAD_ARGUMENT
+    return merge_trees(<Tree*>tree, <const Tree*>other, NULL)
+
+
+cdef birch_status condense(
+    const birch_tree* tree, int64_t max_subclusters, birch_tree** small
+) noexcept nogil:
+    if tree == NULL or small == NULL or max_subclusters < 1:
+        return BAD_ARGUMENT
+    return condensed_tree(<Tree**>small, <const Tree*>tree, max_subclusters, NULL)
+
+
+cdef int64_t tree_nbytes(const birch_tree* tree) noexcept nogil:
+    return tree_bytes(<const Tree*>tree) if tree != NULL else 0
+
+
+cdef birch_status snapshot_new(const birch_tree* tree, birch_snapshot** snapshot) noexcept nogil:
+    if tree == NULL or snapshot == NULL:
+        return BAD_ARGUMENT
+    return take_snapshot(<Tree**>snapshot, <const Tree*>tree)
+
+
+cdef void snapshot_free(birch_snapshot* snapshot) noexcept nogil:
+    destroy_tree(<Tree*>snapshot)
+
+
+cdef birch_status statistics(
+    const birch_snapshot* snapshot, birch_statistics* out, size_t size
+) noexcept nogil:
+    cdef const Tree* tree = <const Tree*>snapshot
+    if tree == NULL or out == NULL:
+        return BAD_ARGUMENT
+    cdef birch_statistics whole = birch_statistics(
+        n_features=tree.plan.shape.n_features, feature_size=tree.plan.shape.width,
+        n_samples=tree.n_samples, n_subclusters=tree.n_entries,
+        n_outliers=tree.outliers.n_entries if tree.outliers != NULL else 0,
+        n_rebuilds=tree.n_rebuilds, height=height_of(tree), page_size=tree.plan.page_size,
+        branching_factor=tree.plan.branching_factor, leaf_capacity=tree.plan.leaf_capacity,
+        root=tree.root, first_leaf=first_leaf(tree), threshold=sqrt(tree.squared_threshold),
+    )
+    memcpy(out, &whole, min(size, sizeof(whole)))
+    return OK
+
+
+cdef birch_status node(
+    const birch_snapshot* snapshot, int64_t index, birch_node* out
+) noexcept nogil:
+    cdef const Tree* tree = <const Tree*>snapshot
+    if tree == NULL or out == NULL or not 0 <= index < tree.n_touched:
+        return BAD_ARGUMENT
+    cdef const Page* page = page_at(tree, index)
+    if page.level == FREE:
+        return BAD_ARGUMENT
+    out.n_entries, out.entries = page.count, entry_at(tree, page, 0)
+    out.children = children_of(tree, page) if page.level else NULL
+    out.prev, out.next = page.prev, page.next
+    return OK
+
+
+cdef birch_status copy_subclusters(const birch_snapshot* snapshot, double* features) noexcept nogil:
+    if snapshot == NULL or features == NULL:
+        return BAD_ARGUMENT
+    copy_leaf_entries(<const Tree*>snapshot, features)
+    return OK
+
+
+cdef birch_status copy_outliers(const birch_snapshot* snapshot, double* features) noexcept nogil:
+    if snapshot == NULL or features == NULL:
+        return BAD_ARGUMENT
+    if (<const Tree*>snapshot).outliers != NULL:
+        copy_leaf_entries((<const Tree*>snapshot).outliers, features)
+    return OK
+
+
+cdef void add_tree_functions(birch_api* api) noexcept:
+    api.tree_new, api.tree_free, api.tree_nbytes = tree_new, tree_free, tree_nbytes
+    api.insert_f64, api.insert_f32 = insert_f64, insert_f32
+    api.merge, api.condense = merge, condense
+    api.snapshot_new, api.snapshot_free = snapshot_new, snapshot_free
+    api.statistics, api.node = statistics, node
+    api.copy_subclusters, api.copy_outliers = copy_subclusters, copy_outliers

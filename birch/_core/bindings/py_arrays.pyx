@@ -1,0 +1,153 @@
+"""Python's door to the array algorithms of the core.
+
+A `table` has one feature per row (see features.pxd). Sizes are checked here, so that no caller
+can make the core read or write out of bounds; the meaning of the values is the caller's concern.
+"""
+
+import numpy as np
+
+from cython.parallel cimport prange
+from libc.math cimport sqrt
+
+from birch._core.search.assign cimport assign_rows
+from birch._core.geometry.features cimport (
+    MANHATTAN, MEAN, Covariance, Measure, Shape, measure, shape_of, squared_diameter,
+)
+from birch._core.geometry.tables cimport Points, squared_gaps
+from birch._core.geometry.grouping cimport add_features_to_groups, add_rows_to_groups, gaps_to_own_centres
+from birch._core.base.rows cimport contiguous_rows
+from birch._core.base.runtime cimport Status, available_threads, raise_for, threads_for
+from birch._core.geometry.limits cimport (
+    are_sound_features, first_bad_row, first_bad_weight, largest_value, largest_weight,
+)
+
+LARGEST_VALUE = largest_value()
+LARGEST_WEIGHT = largest_weight()
+
+
+cdef int require(bint holds) except -1:
+    if not holds:
+        raise ValueError("The arrays given to birch's core do not fit together.")
+    return 0
+
+
+cdef Rows view_rows(object X, const double[::1] weights) except *:
+    """View a C-ordered float32 or float64 array, which the caller keeps alive."""
+    cdef const float[:, ::1] singles
+    cdef const double[:, ::1] doubles
+    cdef Rows rows
+    if X.itemsize == sizeof(float):
+        singles = X
+        rows = contiguous_rows(&singles[0, 0], singles.shape[1], True, NULL)
+    else:
+        doubles = X
+        rows = contiguous_rows(&doubles[0, 0], doubles.shape[1], False, NULL)
+    if weights is not None:
+        require(len(weights) == len(X))
+        rows.weights = &weights[0]
+    return rows
+
+
+cdef Points view_points(const double[:, :] table, Py_ssize_t least_width) except *:
+    cdef Py_ssize_t size = sizeof(double)
+    require(table.shape[1] >= least_width)
+    require(table.shape[0] == 0 or table.shape[1] == 1 or table.strides[1] == size)
+    return Points(&table[0, 0], table.strides[0] // size, table.shape[0])
+
+
+cdef int require_labels(const Py_ssize_t[::1] labels, Py_ssize_t count, Py_ssize_t k) except -1:
+    return require(len(labels) == count and (count == 0 or np.max(labels) < k))
+
+
+def find_bad_row(X, int n_threads):
+    cdef Rows rows = view_rows(X, None)
+    cdef Py_ssize_t n_rows = len(X), row
+    with nogil:
+        row = first_bad_row(&rows, n_rows, n_threads)
+    return row
+
+
+def find_bad_weight(const double[::1] weights):
+    return first_bad_weight(&weights[0], len(weights))
+
+
+def is_sound(const double[:, ::1] table, Py_ssize_t d, int covariance):
+    cdef Shape shape = shape_of(d, <Covariance>covariance)
+    return table.shape[1] == shape.width and are_sound_features(&table[0, 0], len(table), &shape)
+
+
+def diameters(const double[:] weights, const double[:] sse):
+    cdef double[::1] out = np.zeros(len(weights))
+    for i in range(len(out)):
+        if weights[i] > 0:
+            out[i] = sqrt(squared_diameter(weights[i], sse[i]))
+    return out.base
+
+
+def measure_tables(const double[:, ::1] a, const double[:, ::1] b, Py_ssize_t d, int kind):
+    """Return a measure between each feature of a and each of b, in the data's units."""
+    require(min(a.shape[1], b.shape[1]) >= MEAN + d)
+    cdef double[:, ::1] out = np.empty((len(a), len(b)))
+    cdef Py_ssize_t i, j
+    with nogil:
+        for i in range(a.shape[0]):
+            for j in range(b.shape[0]):
+                out[i, j] = measure(<Measure>kind, &a[i, 0], &b[j, 0], d)
+    return out.base if kind == MANHATTAN else np.sqrt(out.base)
+
+
+def squared_distances(const double[:, ::1] X, centres, int n_threads):
+    cdef Py_ssize_t n = len(X), d = X.shape[1], k = len(centres), start
+    cdef Points columns = view_points(centres, d)
+    cdef double[:, ::1] out = np.empty((n, k))
+    n_threads = threads_for(n * (d + 4.0) * k / 4, available_threads(n_threads))
+    for start in prange(0, n, 32, nogil=True, num_threads=n_threads, schedule="static"):
+        squared_gaps(Points(&X[start, 0], d, min(32, n - start)), columns, d, &out[start, 0], k)
+    return out.base
+
+
+def assign(
+    X, centres, Py_ssize_t[::1] labels, double[::1] gaps, int n_threads,
+    double[::1] safe_gaps=None,
+):
+    """Write each row's nearest centre and, unless `gaps` is None, its squared distance."""
+    cdef Rows rows = view_rows(X, None)
+    cdef Points points = view_points(centres, rows.n_features)
+    require(points.count and len(labels) == len(X) and (gaps is None or len(gaps) == len(X)))
+    require(safe_gaps is None or len(safe_gaps) == points.count)
+    cdef const double* safe = NULL if safe_gaps is None else &safe_gaps[0]
+    cdef double* out = NULL if gaps is None else &gaps[0]
+    cdef Status status
+    with nogil:
+        status = assign_rows(&rows, labels.shape[0], points, safe, &labels[0], out, n_threads)
+    raise_for(status)
+
+
+def own_gaps(X, centres, const Py_ssize_t[::1] labels, double[::1] gaps):
+    """Write each row's squared distance to the centre of its label, unless that is negative."""
+    cdef Rows rows = view_rows(X, None)
+    cdef Points points = view_points(centres, rows.n_features)
+    require(len(gaps) == len(X))
+    require_labels(labels, len(X), points.count)
+    with nogil:
+        gaps_to_own_centres(&rows, labels.shape[0], points, &labels[0], &gaps[0])
+
+
+def group_rows(double[:, ::1] groups, int covariance, X, weights, const Py_ssize_t[::1] labels):
+    cdef Rows rows = view_rows(X, weights)
+    cdef Shape shape = shape_of(rows.n_features, <Covariance>covariance)
+    require(groups.shape[1] == shape.width)
+    require_labels(labels, len(X), len(groups))
+    with nogil:
+        add_rows_to_groups(&groups[0, 0], &shape, &rows, labels.shape[0], &labels[0])
+
+
+def group_features(
+    const double[:, ::1] table, Py_ssize_t d, int covariance, const Py_ssize_t[::1] labels,
+    Py_ssize_t k,
+):
+    cdef Shape shape = shape_of(d, <Covariance>covariance)
+    cdef double[:, ::1] groups = np.zeros((k, shape.width))
+    require_labels(labels, len(table), k)
+    add_features_to_groups(&groups[0, 0], &shape, view_points(table, shape.width), &labels[0])
+    return groups.base

@@ -1,0 +1,126 @@
+"""Python's door to the global steps. As in py_arrays.pyx, sizes are checked here."""
+
+import numpy as np
+
+from birch._core.base.rows cimport Rows
+from birch._core.base.runtime cimport Status, Watch, raise_for
+from birch._core.bindings.py_arrays cimport require, view_points, view_rows
+from birch._core.cluster.dendrogram cimport cut_dendrogram, merged_diameters
+from birch._core.cluster.gaussians cimport Mixture, padded_width, score_rows
+from birch._core.cluster.linkage cimport Linkage, Merge, agglomerate, needs_matrix
+from birch._core.cluster.lloyd cimport Partition, partition_cost, run_lloyd
+from birch._core.cluster.seeding cimport draw_seeds
+from birch._core.cluster.swaps cimport refine_partition
+from birch._core.geometry.features cimport MEAN, SPHERICAL, shape_of
+from birch._core.geometry.tables cimport Points
+
+
+def linkage_needs_matrix(int method):
+    return needs_matrix(<Linkage>method)
+
+
+def linkage(const double[:, ::1] table, Py_ssize_t d, int method, int n_threads):
+    cdef Points features = view_points(table, MEAN + d)
+    cdef double[:, ::1] merges = np.empty((features.count - 1, 4))
+    cdef Watch watch = Watch(0)
+    cdef Status status
+    with nogil:
+        status = agglomerate(features, d, <Linkage>method, <Merge*>&merges[0, 0], n_threads, &watch)
+    raise_for(status)
+    return merges.base
+
+
+def cut(const double[:, ::1] merges, const unsigned char[::1] allowed):
+    """Label the features of a dendrogram that `linkage` made."""
+    cdef Py_ssize_t n = len(merges) + 1
+    cdef Py_ssize_t[::1] labels = np.empty(2 * n - 1, dtype=np.intp)
+    require(len(allowed) == n - 1)
+    cut_dendrogram(<const Merge*>&merges[0, 0], n, &allowed[0], &labels[0])
+    return labels.base[:n]
+
+
+def diameters_of_merges(const double[:, ::1] merges, table, Py_ssize_t d):
+    cdef Py_ssize_t n = len(merges) + 1
+    cdef double[:, ::1] features = np.empty((2 * n - 1, MEAN + d))
+    cdef double[::1] out = np.empty(n - 1)
+    features.base[:n] = table[:, :MEAN + d]
+    merged_diameters(<const Merge*>&merges[0, 0], n, &features[0, 0], d, &out[0])
+    return out.base
+
+
+cdef Partition view_partition(
+    const double[:, ::1] table, Py_ssize_t[::1] labels, double[:, ::1] clusters, int n_threads,
+    Watch* watch,
+) except *:
+    require(1 <= len(clusters) <= len(table) == len(labels))
+    return Partition(
+        features=view_points(table, clusters.shape[1]), labels=&labels[0], clusters=&clusters[0, 0],
+        k=len(clusters), shape=shape_of(clusters.shape[1] - MEAN, SPHERICAL), max_iter=0,
+        tolerance=0, n_iter=0, n_threads=n_threads, watch=watch,
+    )
+
+
+def lloyd(table, centres, Py_ssize_t max_iter, double tolerance, int n_threads):
+    """Return the labels, their cost and the number of iterations."""
+    cdef Watch watch = Watch(0)
+    cdef Status status
+    labels = np.zeros(len(table), dtype=np.intp)
+    clusters = np.zeros((len(centres), MEAN + centres.shape[1]))
+    clusters[:, MEAN:] = centres
+    cdef Partition partition = view_partition(table, labels, clusters, n_threads, &watch)
+    partition.max_iter, partition.tolerance = max_iter, tolerance
+    with nogil:
+        status = run_lloyd(&partition)
+    raise_for(status)
+    return labels, partition_cost(&partition), partition.n_iter
+
+
+def refine(table, start, int n_threads):
+    """Return the features' labels in better clusters than those of the spherical table `start`."""
+    cdef Watch watch = Watch(0)
+    cdef Status status
+    labels, clusters = np.empty(len(table), dtype=np.intp), start.copy()
+    cdef Partition partition = view_partition(table, labels, clusters, n_threads, &watch)
+    with nogil:
+        status = refine_partition(&partition)
+    raise_for(status)
+    return labels
+
+
+def plus_plus(const double[:, ::1] table, Py_ssize_t d, const double[:, ::1] uniforms):
+    """Return one feature's index per row of `uniforms`, whose columns are the trials."""
+    cdef Points features = view_points(table, MEAN + d)
+    cdef Py_ssize_t[::1] seeds = np.empty(len(uniforms), dtype=np.intp)
+    cdef Watch watch = Watch(0)
+    cdef Status status
+    require(features.count and uniforms.shape[1])
+    with nogil:
+        status = draw_seeds(
+            features, d, &uniforms[0, 0], uniforms.shape[0], uniforms.shape[1], &seeds[0], &watch
+        )
+    raise_for(status)
+    return seeds.base
+
+
+def score_gaussians(
+    X, const double[:, ::1] means, factors, const double[::1] constants, bint labels_only,
+    int n_threads,
+):
+    """Return each row's best component, or its score under each. See gaussians.pxd."""
+    cdef Rows rows = view_rows(X, None)
+    cdef Py_ssize_t n_rows = len(X), k = len(means), d = rows.n_features
+    cdef bint is_diagonal = factors.ndim == 2
+    require(k == len(constants) and d == means.shape[1] and factors.shape in ((k, d), (k, d, d)))
+    if not is_diagonal:
+        factors = np.pad(factors, ((0, 0), (0, 0), (0, padded_width(d) - d)))
+    cdef const double[::1] flat = np.ravel(factors)
+    cdef Mixture mixture = Mixture(k, &means[0, 0], &flat[0], &constants[0], is_diagonal)
+    cdef Py_ssize_t[::1] labels = np.empty(n_rows, dtype=np.intp)
+    cdef double[:, ::1] scores = np.empty((0 if labels_only else n_rows, k))
+    cdef Status status
+    with nogil:
+        status = score_rows(
+            &mixture, &rows, n_rows, NULL if labels_only else &scores[0, 0], &labels[0], n_threads
+        )
+    raise_for(status)
+    return labels.base if labels_only else scores.base

@@ -1,0 +1,1 @@
+"""The global steps on features: linkage, k-means and Gaussians."""

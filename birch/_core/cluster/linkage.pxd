@@ -1,0 +1,28 @@
+from birch._core.geometry.tables cimport Points
+from birch._core.base.runtime cimport Status, Watch
+
+
+cdef enum Linkage:
+    WARD
+    AVERAGE  # UPGMA on D2²
+    WEIGHTED  # WPGMA on D0²
+    CENTROID
+    SINGLE
+    COMPLETE
+
+# One row of SciPy's linkage matrix.
+cdef struct Merge:
+    double first
+    double second
+    double height
+    double size
+
+
+cdef inline bint needs_matrix(Linkage linkage) noexcept nogil:
+    """Whether a linkage needs all pairs of distances, because features do not determine it."""
+    return linkage == WEIGHTED or linkage == SINGLE or linkage == COMPLETE
+
+
+cdef Status agglomerate(
+    Points features, Py_ssize_t d, Linkage linkage, Merge* merges, int n_threads, Watch* watch
+) noexcept nogil

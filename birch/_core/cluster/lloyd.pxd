@@ -1,0 +1,26 @@
+from birch._core.geometry.features cimport Shape
+from birch._core.geometry.tables cimport Points
+from birch._core.base.runtime cimport Status, Watch
+
+
+# Features dealt into k clusters, which are no more than the features.
+cdef struct Partition:
+    Points features
+    Py_ssize_t* labels  # one per feature
+    double* clusters  # k spherical features, whose means are the centres
+    Py_ssize_t k
+    Shape shape  # of the clusters
+    Py_ssize_t max_iter  # per run of Lloyd
+    double tolerance  # Lloyd stops once the centres' squared shifts add up to no more
+    Py_ssize_t n_iter  # of the last run
+    int n_threads
+    Watch* watch
+
+
+cdef inline double work_per_step(const Partition* partition) noexcept nogil:
+    return partition.features.count * (partition.k + 16.0) * (partition.shape.n_features + 4)
+
+
+cdef void regroup(Partition* partition) noexcept nogil
+cdef double partition_cost(const Partition* partition) noexcept nogil
+cdef Status run_lloyd(Partition* partition) noexcept nogil

@@ -1,0 +1,102 @@
+"""Lloyd's k-means on weighted features. The cost is Σ S + n·|μ − c|²."""
+
+from libc.string cimport memset
+
+from birch._core.search.assign cimport assign_rows
+from birch._core.geometry.features cimport MEAN, SSE, WEIGHT, copy_features, squared_gap
+from birch._core.geometry.tables cimport index_of_most
+from birch._core.geometry.grouping cimport add_features_to_groups, gaps_to_own_centres
+from birch._core.base.rows cimport Rows, rows_from, rows_of_doubles
+from birch._core.base.runtime cimport INTERRUPTED, NO_MEMORY, OK, allocate, interrupted, release
+
+
+cdef void regroup(Partition* partition) noexcept nogil:
+    """Recompute the clusters from the labels."""
+    memset(partition.clusters, 0, partition.k * partition.shape.width * sizeof(double))
+    add_features_to_groups(
+        partition.clusters, &partition.shape, partition.features, partition.labels
+    )
+
+
+cdef double partition_cost(const Partition* partition) noexcept nogil:
+    cdef double cost = 0
+    cdef Py_ssize_t cluster
+    for cluster in range(partition.k):
+        cost += partition.clusters[cluster * partition.shape.width + SSE]
+    return cost
+
+
+cdef void fill_empty_clusters(
+    Partition* partition, const Rows* means, Points centres, double* costs
+) noexcept nogil:
+    """Give each empty cluster the feature that costs most where it is, and is not alone there.
+
+    `costs` is scratch for one number per feature and one per cluster.
+    """
+    cdef Py_ssize_t n = partition.features.count, i, cluster
+    cdef Py_ssize_t* labels = partition.labels
+    cdef double* sizes = costs + n
+    cdef bint has_costs = False
+    memset(sizes, 0, partition.k * sizeof(double))
+    for i in range(n):
+        sizes[labels[i]] += 1
+    for cluster in range(partition.k):
+        if sizes[cluster] == 0 and not has_costs:
+            gaps_to_own_centres(means, n, centres, labels, costs)
+            for i in range(n):
+                costs[i] *= partition.features.first[i * partition.features.stride + WEIGHT]
+            has_costs = True
+        while sizes[cluster] == 0:
+            i = index_of_most(costs, n)
+            costs[i] = -1
+            if sizes[labels[i]] > 1:
+                sizes[labels[i]] -= 1
+                labels[i], sizes[cluster] = cluster, 1
+
+
+cdef Status label_features(Partition* partition, const Rows* means, Points centres) noexcept nogil:
+    """Go in stretches, so that Ctrl-C is noticed even among very many centres."""
+    cdef double work_per_row = work_per_step(partition) / partition.features.count
+    cdef Py_ssize_t start = 0, n_rows, stretch = <Py_ssize_t>(1e9 / work_per_row) + 256
+    cdef Py_ssize_t* labels
+    cdef Rows rest
+    while start < partition.features.count:
+        rest, n_rows = rows_from(means, start), min(stretch, partition.features.count - start)
+        labels = partition.labels + start
+        if assign_rows(&rest, n_rows, centres, NULL, labels, NULL, partition.n_threads) != OK:
+            return NO_MEMORY
+        if interrupted(partition.watch, n_rows * work_per_row):
+            return INTERRUPTED
+        start += n_rows
+    return OK
+
+
+cdef Status run_lloyd(Partition* partition) noexcept nogil:
+    """Start from the clusters' means. End with none empty, and each the sum of its features."""
+    cdef Py_ssize_t n = partition.features.count, k = partition.k, cluster
+    cdef Py_ssize_t d = partition.shape.n_features, width = partition.shape.width
+    cdef Rows means = rows_of_doubles(partition.features.first + MEAN, partition.features.stride, d)
+    cdef double* previous = <double*>allocate(k * (width + 1) + n, sizeof(double))
+    cdef double shift
+    if previous == NULL:
+        return NO_MEMORY
+    cdef Points centres = Points(previous + MEAN, width, k)
+    cdef Status status = OK
+    partition.n_iter = 0
+    while partition.n_iter < partition.max_iter:
+        copy_features(previous, partition.clusters, k, &partition.shape)
+        status = label_features(partition, &means, centres)
+        if status != OK:
+            break
+        fill_empty_clusters(partition, &means, centres, previous + k * width)
+        regroup(partition)
+        partition.n_iter += 1
+        shift = 0
+        for cluster in range(k):
+            shift += squared_gap(
+                partition.clusters + cluster * width + MEAN, previous + cluster * width + MEAN, d
+            )
+        if shift <= partition.tolerance:
+            break
+    release(previous)
+    return status

@@ -1,0 +1,2 @@
+portable = ['dendrogram', 'lloyd']
+vectorised = ['linkage', 'swaps', 'seeding', 'gaussians']

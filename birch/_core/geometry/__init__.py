@@ -1,0 +1,1 @@
+"""What an entry is, and how rows and entries are compared and merged."""

@@ -1,0 +1,2 @@
+portable = []
+vectorised = ['limits', 'tables', 'partners', 'grouping']

@@ -1,0 +1,1 @@
+"""The nearest of a set of candidates."""

@@ -1,0 +1,87 @@
+"""Phase 4's step: give each row its true nearest centre."""
+
+from cython.parallel cimport prange, threadid
+from libc.stdint cimport int32_t
+
+from birch._core.geometry.grouping cimport gaps_to_own_centres
+from birch._core.search.nearest cimport Candidates, find_nearest, key_floats
+from birch._core.base.rows cimport rows_from
+from birch._core.base.runtime cimport NO_MEMORY, OK, allocate, available_threads, release, threads_for
+
+
+cdef enum:
+    TASK_ROWS = 2048
+
+
+cdef void search(
+    const Rows* rows, const int32_t* order, int32_t n_rows, Points centres, Py_ssize_t* labels,
+    float* keys,
+) noexcept nogil:
+    cdef Candidates candidates = Candidates(
+        centres.first, centres.stride, centres.count, NULL, False
+    )
+    cdef int32_t choices[TASK_ROWS]
+    cdef int32_t i
+    find_nearest(&candidates, rows, order, n_rows, choices, keys)
+    for i in range(n_rows):
+        labels[order[i]] = choices[i]
+
+
+cdef void assign_task(
+    Rows rows, int32_t n_rows, Points centres, const double* safe_gaps, Py_ssize_t* labels,
+    double* gaps, float* keys,
+) noexcept nogil:
+    cdef int32_t order[TASK_ROWS]
+    cdef double own_gaps[TASK_ROWS]
+    cdef Rows part = rows
+    cdef int32_t row, i, n_doubtful = 0
+    for row in range(TASK_ROWS):
+        order[row] = row
+    if safe_gaps != NULL:
+        part.n_features = (rows.n_features + 3) // 4
+        gaps = gaps if gaps != NULL else &own_gaps[0]
+    search(&part, order, n_rows, centres, labels, keys)
+    if gaps != NULL:
+        gaps_to_own_centres(&rows, n_rows, centres, labels, gaps)
+    if safe_gaps == NULL:
+        return
+
+    for row in range(n_rows):
+        order[n_doubtful] = row
+        n_doubtful += not gaps[row] < safe_gaps[labels[row]]
+    if n_doubtful:
+        search(&rows, order, n_doubtful, centres, labels, keys)
+    for i in range(n_doubtful):
+        part = rows_from(&rows, order[i])
+        gaps_to_own_centres(&part, 1, centres, labels + order[i], gaps + order[i])
+
+
+cdef Status assign_rows(
+    const Rows* rows, Py_ssize_t n_rows, Points centres, const double* safe_gaps,
+    Py_ssize_t* labels, double* squared_gaps, int n_threads,
+) noexcept nogil:
+    """`squared_gaps`, unless NULL, receives each row's squared distance to its centre.
+
+    `safe_gaps`, unless NULL, gives for each centre a squared distance within which no other can
+    be nearer. Then a quarter of the features makes a guess, which that confirms for most rows.
+    """
+    cdef Py_ssize_t d = rows.n_features, n_keys = key_floats(centres.count, d), task, start
+    cdef double work_per_row = centres.count * (d + 4.0) / 8 + d
+    n_threads = threads_for(n_rows * work_per_row, available_threads(n_threads))
+    # Short tasks keep wide rows in cache for their gaps; long ones spread the cost of the keys.
+    cdef Py_ssize_t most_rows = min(max(32768 // d, 256), TASK_ROWS)
+    cdef Py_ssize_t n_tasks = (n_rows // most_rows // n_threads + 1) * n_threads
+    cdef Py_ssize_t task_rows = n_rows // n_tasks + 1
+    cdef float* keys = <float*>allocate(n_keys, n_threads * sizeof(float))
+    if keys == NULL:
+        return NO_MEMORY
+    n_tasks = (n_rows + task_rows - 1) // task_rows
+    for task in prange(n_tasks, num_threads=n_threads, schedule="dynamic"):
+        start = task * task_rows
+        assign_task(
+            rows_from(rows, start), min(task_rows, n_rows - start), centres, safe_gaps,
+            labels + start, squared_gaps + start if squared_gaps != NULL else NULL,
+            keys + threadid() * n_keys,
+        )
+    release(keys)
+    return OK

@@ -1,0 +1,130 @@
+# Keys: float32 copies of candidates, made for one search in a frame centred on one of its rows.
+# They only shortlist, so they need not be stored and no frame has to suit the whole tree.
+from libc.math cimport INFINITY, fabs, ilogb, ldexp
+from libc.string cimport memset
+
+from birch._core.search.nearest cimport Candidates
+from birch._core.base.vector cimport (
+    FLOAT_LANES, fma_floats, load_floats, real, spread_float, sum_floats, vfloat,
+)
+
+
+cdef enum:
+    KEYS_AT_ONCE = 4
+
+cdef struct Keys:
+    float* values  # one row per candidate; times −2 unless Manhattan
+    float* norms
+    float* gains
+    float* offsets
+    Py_ssize_t count  # padded to a multiple of KEYS_AT_ONCE
+    Py_ssize_t stride  # of values; what lies beyond d is 0
+    double scale
+
+
+cdef inline float largest_norm() noexcept nogil:
+    """Up to this squared length, of a key or a row, no score overflows."""
+    return 1e30
+
+
+cdef inline float never_nearest() noexcept nogil:
+    return 1e36
+
+
+cdef inline float frame_row(
+    float* out, const real* x, const real* origin, double scale, Py_ssize_t d, Py_ssize_t stride
+) noexcept nogil:
+    """Write (x − origin) · scale, and return its squared length."""
+    cdef vfloat squares[4]
+    cdef vfloat value
+    cdef float norm = 0
+    cdef Py_ssize_t j, part
+    for j in range(d):
+        out[j] = <float>((x[j] - origin[j]) * <real>scale)
+    for j in range(d, stride):
+        out[j] = 0
+    j = 0
+    if stride >= FLOAT_LANES:
+        for part in range(4):
+            squares[part] = spread_float(0)
+        while j + 4 * FLOAT_LANES <= stride:
+            for part in range(4):
+                value = load_floats(out + j)
+                squares[part] = fma_floats(value, value, squares[part])
+                j += FLOAT_LANES
+        while j + FLOAT_LANES <= stride:
+            squares[0] = fma_floats(load_floats(out + j), load_floats(out + j), squares[0])
+            j += FLOAT_LANES
+        norm = sum_floats((squares[0] + squares[1]) + (squares[2] + squares[3]))
+    while j < d:
+        norm += out[j] * out[j]
+        j += 1
+    return norm
+
+
+cdef inline float convert_means(
+    Keys* keys, const Candidates* candidates, const double* origin, Py_ssize_t d, Py_ssize_t stride
+) noexcept nogil:
+    """Fill in values and norms at the current scale, and return the largest norm."""
+    cdef double scale = keys.scale if candidates.is_manhattan else -2 * keys.scale
+    cdef const double* mean = candidates.means
+    cdef float norm, largest = 0
+    cdef Py_ssize_t index
+    for index in range(candidates.count):
+        norm = frame_row(keys.values + index * stride, mean, origin, scale, d, stride)
+        keys.norms[index] = 0 if candidates.is_manhattan else norm / 4
+        largest, mean = max(largest, norm), mean + candidates.stride
+    return largest
+
+
+cdef inline double fitting_scale(
+    const Candidates* candidates, const double* origin, Py_ssize_t d
+) noexcept nogil:
+    """Return a power of two that brings the keys into float32's range, or 0 if none does."""
+    cdef double extent = 0
+    cdef Py_ssize_t index, j
+    for index in range(candidates.count):
+        for j in range(d):
+            extent = max(extent, fabs(candidates.means[index * candidates.stride + j] - origin[j]))
+    return ldexp(1, 30 - ilogb(extent)) if 1e-140 < extent < 1e140 else 0
+
+
+cdef inline bint convert_lines(Keys* keys, const Candidates* candidates) noexcept nogil:
+    """Scale the gains to at most 1, so that they never magnify an error."""
+    cdef double least = INFINITY, most = 0, offset
+    cdef Py_ssize_t index
+    for index in range(candidates.count):
+        least = min(least, candidates.lines[index].gain)
+        most = max(most, candidates.lines[index].gain)
+    if not (least > 1e-20 * most and most > 1e-300):
+        return False
+    cdef double per_most = 1 / most
+    for index in range(candidates.count):
+        offset = candidates.lines[index].offset * per_most * keys.scale * keys.scale
+        keys.gains[index] = <float>(candidates.lines[index].gain * per_most)
+        keys.offsets[index] = <float>min(offset, <double>never_nearest())
+    return True
+
+
+cdef inline bint make_keys(
+    Keys* keys, const Candidates* candidates, const real* origin, Py_ssize_t d, Py_ssize_t stride,
+    float* memory, double* spare,
+) noexcept nogil:
+    """Return whether float32 can stand in for these candidates. `spare` holds d numbers."""
+    cdef Py_ssize_t index
+    keys.count = (candidates.count + KEYS_AT_ONCE - 1) // KEYS_AT_ONCE * KEYS_AT_ONCE
+    keys.stride, keys.scale, keys.values = stride, 1, memory
+    keys.norms = keys.values + keys.count * stride
+    keys.gains = keys.norms + keys.count
+    keys.offsets = keys.gains + keys.count
+    for index in range(d):
+        spare[index] = origin[index]
+    if not 1e-12 < convert_means(keys, candidates, spare, d, stride) < largest_norm():
+        keys.scale = fitting_scale(candidates, spare, d)
+        if keys.scale == 0 or (real is float and not 1e-37 < keys.scale < 1e37):
+            return False
+        convert_means(keys, candidates, spare, d, stride)
+    for index in range(candidates.count, keys.count):
+        memset(keys.values + index * stride, 0, stride * sizeof(float))
+        keys.norms[index], keys.gains[index], keys.offsets[index] = never_nearest(), 1, 0
+    return candidates.lines == NULL or convert_lines(keys, candidates)

@@ -1,0 +1,2 @@
+portable = ['assign']
+vectorised = ['nearest']

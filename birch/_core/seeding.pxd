@@ -1,8 +1,0 @@
-from birch._core.geometry cimport Points
-from birch._core.runtime cimport Status, Watch
-
-
-cdef Status draw_seeds(
-    Points features, Py_ssize_t d, const double* uniforms, Py_ssize_t k, Py_ssize_t n_trials,
-    Py_ssize_t* seeds, Watch* watch,
-) noexcept nogil

@@ -1,0 +1,1 @@
+"""The CF-tree: pages, insertion, splits and rebuilds."""

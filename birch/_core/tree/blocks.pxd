@@ -1,0 +1,11 @@
+from libc.stdint cimport int32_t
+
+from birch._core.tree.pages cimport Tree
+from birch._core.base.rows cimport Rows
+from birch._core.base.runtime cimport Status
+from birch._core.tree.workspace cimport Workspace
+
+
+cdef Status insert_block(
+    Tree* tree, const Rows* rows, int32_t* n_rows, Workspace* work
+) noexcept nogil

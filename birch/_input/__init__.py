@@ -1,0 +1,1 @@
+"""From the containers that users hold to checked chunks of rows."""

@@ -1,0 +1,180 @@
+"""A tree as plain values and arrays, for pickles and files, and the way back.
+
+The state holds no links: only how many entries each node has, level by level, and the entries of
+the leaves. Inner entries, parents and the leaf chain are recomputed, so they cannot be wrong.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from birch import _checks
+from birch._core.bindings import py_tree
+from birch._input.rows import Rows
+from birch._summary.features import COVARIANCES, DISTANCES, check_table
+
+FORMAT_VERSION = 1
+
+_AUTO, _UNLIMITED = -1, 0
+_ABSORPTIONS = {
+    "auto": _AUTO,
+    "euclidean": 0,
+    "intercluster": 2,
+    "diameter": 3,
+    "variance": 4,
+    "radius": 5,
+    "balanced": 6,
+}
+ABSORPTION_NAMES = {code: name for name, code in _ABSORPTIONS.items()}
+_OPTIONAL = {
+    "threshold": _checks.number,
+    "memory_limit": _checks.integer,
+    "page_size": _checks.integer,
+    "branching_factor": _checks.integer,
+    "outlier_weight_ratio": _checks.number,
+}
+_MOST_LEVELS, _MOST_ROWS = 64, 2**61
+
+
+def core_options(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Translate CFTree's parameters for the core, which checks how they go together."""
+    options: dict[str, Any] = {
+        name: _AUTO if given[name] is None else check(name, given[name])
+        for name, check in _OPTIONAL.items()
+    }
+    budget = given["max_subclusters"]
+    if budget is None or _checks.is_auto(budget):
+        options["max_subclusters"] = _UNLIMITED if budget is None else _AUTO
+    else:
+        options["max_subclusters"] = _checks.integer("max_subclusters", budget)
+    return options | {
+        "n_features": _checks.integer("n_features", given["n_features"]),
+        "distance": DISTANCES.index(_checks.choice("distance", given["distance"], DISTANCES)),
+        "absorption": _ABSORPTIONS[_checks.choice("absorption", given["absorption"], _ABSORPTIONS)],
+        "covariance": COVARIANCES.index(
+            _checks.choice("covariance", given["covariance"], COVARIANCES)
+        ),
+        "merge_refinement": _checks.flag("merge_refinement", given["merge_refinement"]),
+        "delay_split": _checks.flag("delay_split", given["delay_split"]),
+        "n_threads": _checks.thread_count(given["n_threads"]),
+    }
+
+
+def _resolved_parameters(handle: py_tree.TreeHandle) -> dict[str, Any]:
+    """Return CFTree's parameters with the defaults spelled out, so that these may change."""
+    options, plan = handle.options, handle.plan
+    has_entry_budget = plan["max_entries"] < np.iinfo(np.int64).max
+    return {name: None if options[name] == _AUTO else options[name] for name in _OPTIONAL} | {
+        "n_features": options["n_features"],
+        "max_subclusters": plan["max_entries"] if has_entry_budget else None,
+        "page_size": plan["page_size"],
+        "branching_factor": None,
+        "distance": DISTANCES[options["distance"]],
+        "absorption": ABSORPTION_NAMES[plan["absorption"]],
+        "covariance": COVARIANCES[options["covariance"]],
+        "merge_refinement": options["merge_refinement"],
+        "delay_split": options["delay_split"],
+        "n_threads": options["n_threads"] or None,
+    }
+
+
+def _export_nodes(handle: py_tree.TreeHandle, outliers: bool) -> dict[str, Any]:
+    return handle.counters(outliers) | {
+        "counts": handle.node_counts(outliers),
+        "entries": handle.leaf_entries(outliers),
+    }
+
+
+def export_state(handle: py_tree.TreeHandle) -> dict[str, Any]:
+    waiting_rows, waiting_weights = handle.waiting()
+    return {
+        "version": FORMAT_VERSION,
+        "parameters": _resolved_parameters(handle),
+        "nodes": _export_nodes(handle, False),
+        "outliers": _export_nodes(handle, True) if handle.plan["outlier_ratio"] else None,
+        "delayed": handle.delayed(),
+        "waiting_rows": waiting_rows,
+        "waiting_weights": waiting_weights,
+    }
+
+
+def check_version(version: Any) -> None:
+    if _checks.integer("The format version", version) > FORMAT_VERSION:
+        raise ValueError(
+            f"This was saved in format version {version} by a newer birch; this one reads up to "
+            f"version {FORMAT_VERSION}. Upgrade birch to open it."
+        )
+
+
+def restore_state(state: Any) -> py_tree.TreeHandle:
+    """Rebuild a tree from a state that may have been damaged on its way."""
+    try:
+        check_version(state["version"])
+        handle = _restore(state)
+    except (KeyError, IndexError, TypeError) as error:
+        raise ValueError(f"The tree's state is incomplete or malformed: {error!r}") from error
+    if fault := handle.broken_invariant():
+        raise ValueError(f"The tree's state is not that of a valid tree: {fault}.")
+    return handle
+
+
+def _restore(state: Mapping[str, Any]) -> py_tree.TreeHandle:
+    parameters = state["parameters"]
+    layout = parameters["n_features"], parameters["covariance"]
+    handle = py_tree.create(core_options(parameters))
+    plan = handle.plan
+    # Inserting the waiting rows counts them again.
+    n_waiting = len(state["waiting_rows"])
+    n_samples = _checks.integer("n_samples", state["nodes"]["n_samples"], n_waiting) - n_waiting
+    _restore_nodes(handle, state["nodes"] | {"n_samples": n_samples}, layout, outliers=False)
+    if plan["outlier_ratio"]:
+        _restore_nodes(handle, state["outliers"], layout, outliers=True)
+    delayed = check_table(state["delayed"], *layout)
+    if len(delayed) > plan["max_delayed"]:
+        raise ValueError("The tree's state has more delayed rows than its budget allows.")
+    if len(delayed):
+        handle.restore_delayed(delayed)
+    if n_waiting:
+        for chunk in Rows(state["waiting_rows"], state["waiting_weights"]).chunks():
+            is_weighted = np.any(chunk.weights != 1)
+            handle.insert(chunk.X, chunk.weights if is_weighted else None)
+    return handle
+
+
+def _restore_nodes(
+    handle: py_tree.TreeHandle, nodes: Mapping[str, Any], layout: tuple[int, str], outliers: bool
+) -> None:
+    plan = handle.plan
+    counters: dict[str, Any] = {
+        name: _checks.integer(name, nodes[name], least)
+        for name, least in (("height", 1), ("round_rows", 1), ("n_samples", 0), ("n_rebuilds", 0))
+    }
+    counters["squared_threshold"] = _checks.number("T²", nodes["squared_threshold"])
+    counters["squared_reach"] = _checks.number("The reach", nodes["squared_reach"] or 0)
+    counters["is_drifting"] = _checks.flag("is_drifting", nodes["is_drifting"])
+    entries, counts = check_table(nodes["entries"], *layout), np.asarray(nodes["counts"])
+    if not (
+        counts.ndim == 1
+        and counts.dtype.kind == "i"
+        and len(counts) <= plan["max_outlier_pages" if outliers else "max_pages"]
+        and counters["n_samples"] < _MOST_ROWS
+        and counters["height"] <= _MOST_LEVELS
+        and _describe_a_tree(counts, counters["height"], len(entries), plan)
+    ):
+        raise ValueError("The tree's state has sizes that do not fit together.")
+    handle.restore(counters, counts.astype(np.int32), entries, outliers)
+
+
+def _describe_a_tree(
+    counts: np.ndarray, height: int, n_entries: int, plan: Mapping[str, Any]
+) -> bool:
+    fewest = 0 if height == 1 else 1
+    start, n_nodes = 0, 1
+    for level in reversed(range(height)):
+        of_level = counts[start : start + n_nodes]
+        most = plan["branching_factor" if level else "leaf_capacity"]
+        if len(of_level) != n_nodes or of_level.min() < fewest or of_level.max() > most:
+            return False
+        start, n_nodes = start + n_nodes, int(of_level.sum(dtype=np.int64))
+    return start == len(counts) and n_nodes == n_entries

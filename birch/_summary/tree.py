@@ -1,0 +1,307 @@
+"""The CF-tree: phases 1 and 2."""
+
+import math
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Self
+
+import numpy as np
+
+from birch import _checks
+from birch._core.bindings import py_tree
+from birch._input.rows import Rows
+from birch._summary import state as tree_state
+from birch._summary.features import COVARIANCES, ClusterFeatures
+from birch._summary.nodes import Node, link_levels
+
+
+class CFTree:
+    """A height-balanced tree of cluster features that summarises rows in one scan.
+
+    The same rows in the same order give the same tree, whatever their dtype or layout, the cut
+    into calls, or the number of threads. Threads may share a tree.
+
+    Parameters
+    ----------
+    n_features : int
+        The width of the rows.
+    threshold : float, optional
+        T, in the data's units: the bound on ``absorption``. By default it starts at 0 and rises
+        whenever the budget is passed. A number stays as it is, unless a budget is also given;
+        then it is the starting value.
+    max_subclusters : int, None or "auto", default="auto"
+        The budget in leaf entries. "auto" is 2048, or none if ``threshold`` or ``memory_limit``
+        is given.
+    memory_limit : int, optional
+        The budget M in bytes, for all that ``nbytes`` counts.
+    page_size : int, optional
+        P, the bytes in a node. B and L follow from it. By default B is 32, or 22 for rows
+        of 128 features or more, and less under a small ``memory_limit``.
+    branching_factor : int, optional
+        B, the entries in an inner node, from which P is derived instead. It is brought into the
+        range from 3 to 1,024.
+    distance : {"euclidean", "manhattan", "intercluster", "intracluster", "variance"}
+        D0 to D4: how a row finds its way down.
+    absorption : {"auto", "balanced", "radius", "diameter", "euclidean", "intercluster", \
+"variance"}
+        What T bounds when a row joins an entry. "auto" is "radius" if ``threshold`` is given,
+        else "balanced": D4, with a cap on how much one entry may hold.
+    covariance : {"spherical", "diag", "full"}
+        Whether each entry keeps S as a scalar, a vector or a matrix.
+    merge_refinement : bool, default=True
+        After a split, pool the closest two nodes where the split stopped.
+    delay_split : bool, default=False
+        When the budget is full, hold back the rows that need room and read on.
+    outlier_weight_ratio : float, optional
+        At a rebuild, set aside entries lighter than this share of the mean weight.
+    n_threads : int, optional
+        By default, as many as OpenMP allows.
+
+    Examples
+    --------
+    >>> import birch
+    >>> tree = birch.CFTree(2, threshold=0.5)
+    >>> tree.insert([[0, 0], [0, 0.5], [9, 9]])
+    >>> tree.subclusters().weights
+    array([2., 1.])
+    """
+
+    def __init__(
+        self,
+        n_features: int,
+        *,
+        threshold: float | None = None,
+        max_subclusters: int | str | None = "auto",
+        memory_limit: int | None = None,
+        page_size: int | None = None,
+        branching_factor: int | None = None,
+        distance: str = "euclidean",
+        absorption: str = "auto",
+        covariance: str = "spherical",
+        merge_refinement: bool = True,
+        delay_split: bool = False,
+        outlier_weight_ratio: float | None = None,
+        n_threads: int | None = None,
+    ) -> None:
+        self._hold(py_tree.create(tree_state.core_options(locals())))
+
+    def _hold(self, handle: py_tree.TreeHandle) -> None:
+        self._handle = handle
+        self._lock = threading.RLock()
+        self._seen_revision: int | None = None
+        self._seen: py_tree.TreeHandle | None = None
+        self._seen_levels: list[list[Node]] = []
+        self._plan = handle.plan
+
+    @classmethod
+    def _around(cls, handle: py_tree.TreeHandle) -> Self:
+        tree = cls.__new__(cls)
+        tree._hold(handle)
+        return tree
+
+    def insert(self, X: Any, sample_weight: Any = None) -> None:
+        """Add rows: phase 1.
+
+        ``X`` is an array, a frame, a sparse matrix, or anything with a shape and row slices. Bad
+        input raises ``ValueError`` and changes nothing. Ctrl-C keeps the first ``n_samples`` rows.
+        """
+        self._insert_all_or_none(Rows(X, sample_weight, self._plan["n_threads"]))
+
+    def _insert_all_or_none(self, rows: Rows) -> None:
+        with self._lock:
+            if self.n_samples == 0:  # nothing to copy, so undoing is cheaper than reading twice
+                with self._undone_on(ValueError, TypeError):
+                    self._insert(rows)
+                return
+            if rows.n_rows > self._chunk_rows(rows):
+                rows.check()
+            self._insert(rows)
+
+    def _insert(self, rows: Rows) -> None:
+        if rows.n_features != self.n_features:
+            raise ValueError(
+                f"X has {rows.n_features} features, but the tree has {self.n_features}."
+            )
+        self._forget_snapshot()
+        for chunk in rows.chunks(self._chunk_rows(rows)):
+            self._handle.insert(chunk.X, chunk.weights)
+
+    def _chunk_rows(self, rows: Rows) -> int:
+        # Whole blocks go into the tree without being copied.
+        return rows.chunk_rows(self._plan["shape"]["width"] - 2, self._plan["block_rows"])
+
+    @contextmanager
+    def _undone_on(self, *errors: type[BaseException]) -> Iterator[None]:
+        with self._lock:
+            before = self._handle.copy()
+            try:
+                yield
+            except errors:
+                self._handle.swap(before)
+                raise
+
+    def merge(self, other: "CFTree") -> None:
+        """Add the features of another tree, whole. That tree is unchanged.
+
+        Width, absorption and covariance must match. If T bounds the radius or the diameter, it
+        rises to that of the widest feature that comes in.
+        """
+        if not isinstance(other, CFTree):
+            raise TypeError(f"Expected a CFTree, not {type(other).__name__}.")
+        source = other.copy()  # so that no thread ever holds the locks of two trees
+        with self._lock:
+            self._handle.merge(source._handle)
+
+    def condense(self, max_subclusters: int) -> Self:
+        """Return a new tree with T raised until it has at most this many subclusters: phase 2."""
+        max_subclusters = _checks.integer("max_subclusters", max_subclusters)
+        return self._around(self._snapshot().snapshot(max_subclusters))
+
+    def copy(self) -> Self:
+        """Return an independent tree that goes on exactly as this one would."""
+        with self._lock:
+            return self._around(self._handle.copy())
+
+    __copy__ = copy
+
+    def _snapshot(self) -> py_tree.TreeHandle:
+        """Return the tree as it would be if the scan ended here. It is never changed."""
+        with self._lock:
+            if self._seen is None or self._seen_revision != self._handle.revision:
+                self._forget_snapshot()
+                self._seen, self._seen_revision = self._handle.snapshot(), self._handle.revision
+            return self._seen
+
+    def _forget_snapshot(self) -> None:
+        self._seen, self._seen_levels = None, []
+
+    def _features(self, table: Any) -> ClusterFeatures:
+        return ClusterFeatures._wrap(table, self.n_features, self.covariance)
+
+    def subclusters(self) -> ClusterFeatures:
+        """Return the leaves' entries, in leaf order."""
+        return self._features(self._snapshot().leaf_entries())
+
+    def _leaf_sizes(self) -> np.ndarray:
+        counts = self._snapshot().node_counts()
+        return counts[np.cumsum(counts[::-1])[::-1] <= self.n_subclusters]
+
+    def outliers(self) -> ClusterFeatures:
+        """Return the entries set aside as noise. With the subclusters they hold all the weight."""
+        if self.outlier_weight_ratio is None:
+            return ClusterFeatures._zeros(0, self.n_features, self.covariance)
+        return self._features(self._snapshot().leaf_entries(outliers=True))
+
+    def levels(self) -> list[list[Node]]:
+        """Return the nodes of each level from left to right, starting with the root's."""
+        with self._lock:
+            seen = self._snapshot()
+            if not self._seen_levels:
+                entries = self._features(seen.node_entries())
+                self._seen_levels = link_levels(seen.node_counts(), entries, self.height)
+            return [list(level) for level in self._seen_levels]
+
+    def leaves(self) -> list[Node]:
+        """Return the leaves, in the order of their chain."""
+        return self.levels()[-1]
+
+    @property
+    def root(self) -> Node:
+        """The root node."""
+        return self.levels()[0][0]
+
+    def validate(self) -> None:
+        """Raise ``RuntimeError`` unless every invariant of the tree, and its budget, holds."""
+        with self._lock:
+            fault = self._handle.broken_invariant() or self._snapshot().broken_invariant()
+            if self.n_subclusters > self._plan["max_entries"]:
+                fault = "it has more subclusters than its budget"
+            if 0 <= self._handle.options["memory_limit"] < self.nbytes:
+                fault = "it holds more bytes than its budget"
+        if fault:
+            raise RuntimeError(f"The tree is broken: {fault}.")
+
+    @property
+    def n_features(self) -> int:
+        """The width of the rows."""
+        return self._plan["shape"]["n_features"]
+
+    @property
+    def covariance(self) -> str:
+        """The form in which entries keep S."""
+        return COVARIANCES[self._plan["shape"]["covariance"]]
+
+    @property
+    def absorption(self) -> str:
+        """What the threshold bounds, with "auto" resolved."""
+        return tree_state.ABSORPTION_NAMES[self._plan["absorption"]]
+
+    @property
+    def outlier_weight_ratio(self) -> float | None:
+        """The share of the mean weight below which an entry counts as noise."""
+        return self._plan["outlier_ratio"] or None
+
+    @property
+    def page_size(self) -> int:
+        """P, the bytes in a node."""
+        return self._plan["page_size"]
+
+    @property
+    def branching_factor(self) -> int:
+        """B, the most entries in an inner node."""
+        return self._plan["branching_factor"]
+
+    @property
+    def leaf_capacity(self) -> int:
+        """L, the most entries in a leaf."""
+        return self._plan["leaf_capacity"]
+
+    @property
+    def threshold(self) -> float:
+        """T as it stands, in the data's units."""
+        return math.sqrt(self._snapshot().counters()["squared_threshold"])
+
+    @property
+    def height(self) -> int:
+        """The number of levels: 1 while the root is a leaf."""
+        return self._snapshot().counters()["height"]
+
+    @property
+    def n_subclusters(self) -> int:
+        """The number of leaf entries."""
+        return self._snapshot().counters()["n_entries"]
+
+    @property
+    def n_rebuilds(self) -> int:
+        """How often the tree has been rebuilt to make it smaller."""
+        return self._snapshot().counters()["n_rebuilds"]
+
+    @property
+    def n_samples(self) -> int:
+        """The number of rows inserted, whatever their weights."""
+        with self._lock:
+            return self._handle.n_samples
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes that the tree holds: pages, waiting and delayed rows, and outliers."""
+        with self._lock:
+            return self._handle.nbytes
+
+    def __repr__(self) -> str:
+        with self._lock:
+            n_outliers = len(self.outliers())
+            return (
+                f"<CFTree: {self.n_samples:,} rows × {self.n_features} in {self.n_subclusters:,} "
+                f"subclusters{f' and {n_outliers:,} outliers' if n_outliers else ''}, "
+                f"height {self.height}, {self.absorption} ≤ {self.threshold:.4g}, "
+                f"{self.nbytes / 1024:,.0f} KiB>"
+            )
+
+    def __getstate__(self) -> dict[str, Any]:
+        with self._lock:
+            return tree_state.export_state(self._handle)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._hold(tree_state.restore_state(state))
