@@ -277,7 +277,7 @@ class TreeEstimator(BaseEstimator):
             return
         with tqdm(desc=purpose, total=n_rows, unit=" rows", unit_scale=True) as bar:
             for rows in parts:
-                rows.on_progress = bar.update
+                rows.listeners = [lambda chunk: bar.update(len(chunk.X))]
                 yield rows
 
     def _watched(self, job: Callable[[Rows], Any], rows: Rows, purpose: str) -> Any:

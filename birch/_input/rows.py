@@ -29,7 +29,7 @@ class Chunk(NamedTuple):
 class Rows:
     """Anything with a shape and row slices, with its weights. Nothing is read until asked for.
 
-    ``on_progress`` is called with the size of each chunk that has been dealt with.
+    Each of the ``listeners`` is called with each chunk that has been dealt with.
     """
 
     def __init__(
@@ -47,7 +47,7 @@ class Rows:
         self.n_threads = n_threads
         self.name = "X"  # in messages
         self.is_checked = False
-        self.on_progress: Callable[[int], Any] | None = None
+        self.listeners: list[Callable[[Chunk], Any]] = []
         self._X = X.tocsr() if hasattr(X, "tocsr") else X
         self._weights = None if sample_weight is None else _open_weights(sample_weight, self.n_rows)
 
@@ -69,16 +69,16 @@ class Rows:
             if not (self.is_checked and type(self._X) is np.ndarray):
                 _check_values(chunk, self.name, self.n_threads)
             yield chunk
-            if self.on_progress is not None:
-                self.on_progress(len(chunk.X))
+            for listener in self.listeners:
+                listener(chunk)
         self.is_checked = True
 
     def check(self) -> None:
         """Raise now whatever reading the rows would raise later."""
-        on_progress, self.on_progress = self.on_progress, None
+        listeners, self.listeners = self.listeners, []
         for _ in self.chunks():
             pass
-        self.on_progress = on_progress
+        self.listeners = listeners
 
     def _read(self, span: slice) -> np.ndarray:
         X, is_whole = self._X, span.stop - span.start == self.n_rows
