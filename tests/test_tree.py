@@ -151,7 +151,7 @@ def test_delay_split_reads_on_before_it_rebuilds(rng):
     )
     for delay_split in True, False:
         tree = tree_of(X, max_subclusters=100, memory_limit=30_000, delay_split=delay_split)
-        state = tree.__getstate__()  # the tree itself, not the finished copy that readers see
+        state = tree._state(resumable=True)  # the tree itself, not the finished copy that readers see
         assert (state["nodes"]["n_rebuilds"] == 0) == (len(state["delayed"]) > 0) == delay_split
         assert tree.n_subclusters <= 100
         assert held(tree).weights == len(X)

@@ -112,6 +112,13 @@ class ClusterFeatures:
             f"total weight {self.weights.sum():,.10g}>"
         )
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {"table": self._table, "n_features": self.n_features, "covariance": self.covariance}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._table = state["table" if "table" in state else "_table"]  # the latter in format 1
+        self.n_features, self.covariance = state["n_features"], state["covariance"]
+
     @property
     def weights(self) -> np.ndarray:
         """n, of shape (len,): the number of rows, or the sum of their weights."""

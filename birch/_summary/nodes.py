@@ -1,6 +1,7 @@
 """A snapshot of a tree's nodes, to walk from Python."""
 
-from itertools import islice, pairwise
+from itertools import islice
+from typing import Any
 
 import numpy as np
 
@@ -16,17 +17,27 @@ class Node:
         The node's entries. In an inner node, entry i sums up ``children[i]``.
     children : tuple of Node
         Empty for a leaf.
-    prev, next : Node or None
-        A leaf's neighbours in the chain of leaves.
     """
 
-    __slots__ = ("children", "features", "next", "prev")
+    __slots__ = ("_chain", "_place", "children", "features")
 
     def __init__(self, features: ClusterFeatures) -> None:
         self.features = features
         self.children: tuple[Node, ...] = ()
-        self.prev: Node | None = None
-        self.next: Node | None = None
+        # Leaves share one list, with None at each end. Links from leaf to leaf would make pickle
+        # and deepcopy recurse once for each.
+        self._chain: list[Node | None] = [None, self, None]
+        self._place = 1
+
+    @property
+    def prev(self) -> "Node | None":
+        """The leaf to the left of this leaf, if there is one."""
+        return self._chain[self._place - 1]
+
+    @property
+    def next(self) -> "Node | None":
+        """The leaf to the right of this leaf, if there is one."""
+        return self._chain[self._place + 1]
 
     @property
     def is_leaf(self) -> bool:
@@ -39,6 +50,21 @@ class Node:
             f"weight {self.features.weights.sum():,.10g}>"
         )
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            "features": self.features,
+            "children": self.children,
+            "chain": self._chain,
+            "place": self._place,
+        }
+
+    def __setstate__(self, state: Any) -> None:
+        if isinstance(state, tuple):  # format 1 had slots, with a link to each neighbour
+            slots = state[1]
+            state = slots | {"chain": [slots["prev"], self, slots["next"]], "place": 1}
+        self.features, self.children = state["features"], state["children"]
+        self._chain, self._place = state["chain"], state["place"]
+
 
 def link_levels(counts: np.ndarray, entries: ClusterFeatures, height: int) -> list[list[Node]]:
     """Return the nodes of each level, from their entries and entry counts in level order."""
@@ -49,6 +75,7 @@ def link_levels(counts: np.ndarray, entries: ClusterFeatures, height: int) -> li
         for node in levels[-1]:
             node.children = tuple(islice(nodes, len(node.features)))
         levels.append([child for node in levels[-1] for child in node.children])
-    for left, right in pairwise(levels[-1]):
-        left.next, right.prev = right, left
+    chain = [None, *levels[-1], None]
+    for place, leaf in enumerate(levels[-1], start=1):
+        leaf._chain, leaf._place = chain, place
     return levels

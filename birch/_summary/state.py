@@ -14,7 +14,7 @@ from birch._core.bindings import py_tree
 from birch._input.rows import Rows
 from birch._summary.features import COVARIANCES, DISTANCES, check_table
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _AUTO, _UNLIMITED = -1, 0
 _ABSORPTIONS = {
@@ -35,6 +35,16 @@ _OPTIONAL = {
     "outlier_weight_ratio": _checks.number,
 }
 _MOST_LEVELS, _MOST_ROWS = 64, 2**61
+_COUNTERS = (
+    "height",
+    "n_samples",
+    "n_rebuilds",
+    "squared_threshold",
+    "squared_reach",
+    "round_rows",
+    "is_drifting",
+    "has_ended",
+)
 
 
 def core_options(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -80,7 +90,8 @@ def _resolved_parameters(handle: py_tree.TreeHandle) -> dict[str, Any]:
 
 
 def _export_nodes(handle: py_tree.TreeHandle, outliers: bool) -> dict[str, Any]:
-    return handle.counters(outliers) | {
+    counters = handle.counters(outliers)
+    return {name: counters[name] for name in _COUNTERS} | {
         "counts": handle.node_counts(outliers),
         "entries": handle.leaf_entries(outliers),
     }
@@ -107,11 +118,22 @@ def check_version(version: Any) -> None:
         )
 
 
+def upgrade_state(state: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Return a state of any format so far in the present one."""
+    check_version(state["version"])
+    if state["version"] > 1:
+        return state
+    # Format 1 always held a scan under way.
+    parts = {
+        name: state[name] and state[name] | {"has_ended": False} for name in ("nodes", "outliers")
+    }
+    return {**state, **parts, "version": 2}
+
+
 def restore_state(state: Any) -> py_tree.TreeHandle:
     """Rebuild a tree from a state that may have been damaged on its way."""
     try:
-        check_version(state["version"])
-        handle = _restore(state)
+        handle = _restore(upgrade_state(state))
     except (KeyError, IndexError, TypeError) as error:
         raise ValueError(f"The tree's state is incomplete or malformed: {error!r}") from error
     if fault := handle.broken_invariant():
@@ -131,8 +153,8 @@ def _restore(state: Mapping[str, Any]) -> py_tree.TreeHandle:
     if plan["outlier_ratio"]:
         _restore_nodes(handle, state["outliers"], layout, outliers=True)
     delayed = check_table(state["delayed"], *layout)
-    if len(delayed) > plan["max_delayed"]:
-        raise ValueError("The tree's state has more delayed rows than its budget allows.")
+    if len(delayed) > (0 if state["nodes"]["has_ended"] else plan["max_delayed"]):
+        raise ValueError("The tree's state has more delayed rows than it can have.")
     if len(delayed):
         handle.restore_delayed(delayed)
     if n_waiting:
@@ -152,7 +174,7 @@ def _restore_nodes(
     }
     counters["squared_threshold"] = _checks.number("T²", nodes["squared_threshold"])
     counters["squared_reach"] = _checks.number("The reach", nodes["squared_reach"] or 0)
-    counters["is_drifting"] = _checks.flag("is_drifting", nodes["is_drifting"])
+    counters |= {name: _checks.flag(name, nodes[name]) for name in ("is_drifting", "has_ended")}
     entries, counts = check_table(nodes["entries"], *layout), np.asarray(nodes["counts"])
     if not (
         counts.ndim == 1

@@ -22,6 +22,9 @@ class CFTree:
     The same rows in the same order give the same tree, whatever their dtype or layout, the cut
     into calls, or the number of threads. Threads may share a tree.
 
+    The latest rows wait in the tree until they fill a block. A pickle holds the tree as it reads,
+    with those rows summarised; ``copy`` keeps them waiting, and so goes on bit for bit.
+
     Parameters
     ----------
     n_features : int
@@ -165,6 +168,13 @@ class CFTree:
 
     __copy__ = copy
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self.copy()
+
+    def _ended(self) -> Self:
+        """Return an independent tree that reads as this one does, and holds no raw rows."""
+        return self._around(self._snapshot().copy())
+
     def _snapshot(self) -> py_tree.TreeHandle:
         """Return the tree as it would be if the scan ended here. It is never changed."""
         with self._lock:
@@ -299,9 +309,13 @@ class CFTree:
                 f"{self.nbytes / 1024:,.0f} KiB>"
             )
 
-    def __getstate__(self) -> dict[str, Any]:
+    def _state(self, resumable: bool) -> dict[str, Any]:
+        """Return the tree as plain values. Only a resumable state has waiting and delayed rows."""
         with self._lock:
-            return tree_state.export_state(self._handle)
+            return tree_state.export_state(self._handle if resumable else self._snapshot())
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self._state(resumable=False)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._hold(tree_state.restore_state(state))

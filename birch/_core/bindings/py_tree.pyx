@@ -72,6 +72,7 @@ cdef class TreeHandle:
             "squared_threshold": tree.squared_threshold, "n_samples": tree.n_samples,
             "n_rebuilds": tree.n_rebuilds, "round_rows": tree.round_rows, "height": height_of(tree),
             "n_entries": tree.n_entries, "is_drifting": tree.is_drifting,
+            "has_ended": tree.has_ended,
             "squared_reach": tree.squared_reach if tree.squared_reach < INFINITY else None,
         }
 
@@ -162,13 +163,13 @@ cdef class TreeHandle:
     def restore(
         self, counters, const int32_t[::1] counts, const double[:, ::1] entries, bint outliers
     ):
-        """Fill a new tree with parts that _tree_state.py has checked."""
+        """Fill a new tree with parts that state.py has checked."""
         cdef Tree* tree = part(self.tree, outliers)
         raise_for(restore_nodes(tree, counters["height"], &counts[0], len(counts), &entries[0, 0]))
         tree.squared_threshold = counters["squared_threshold"]
         tree.squared_reach = counters["squared_reach"] or INFINITY
         tree.n_samples, tree.n_rebuilds = counters["n_samples"], counters["n_rebuilds"]
-        tree.is_drifting = counters["is_drifting"]
+        tree.is_drifting, tree.has_ended = counters["is_drifting"], counters["has_ended"]
         tree.round_rows = min(counters["round_rows"], tree.plan.block_rows)
 
     def restore_delayed(self, const double[:, ::1] table):

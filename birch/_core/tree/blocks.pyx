@@ -192,6 +192,7 @@ cdef Status insert_block(
     """
     cdef int32_t count = n_rows[0], done = 0, row, n_round
     cdef Status status = OK
+    tree.has_ended &= count == 0
     for row in range(count):
         work.queue[row] = row
     if count and tree.n_entries == 0:

@@ -111,10 +111,13 @@ cdef Status insert_feature(Tree* tree, const double* feature, Workspace* work) n
 
 
 cdef Status finish_scan(Tree* tree, Workspace* work) noexcept nogil:
-    """End phase 1: nothing stays delayed, and outliers get a last chance."""
+    """End phase 1: nothing stays delayed, and outliers get a last chance, but only one."""
+    if tree.has_ended:
+        return OK
     cdef Status status = insert_delayed(tree, work)
     keep_to_budget(tree, work)
     offer_outliers_back(tree, work)
+    tree.has_ended = status == OK
     return status
 
 
@@ -127,4 +130,5 @@ cdef Status condense(Tree* tree, int64_t max_entries, Workspace* work) noexcept 
         # A merge takes two entries that have a partner, or a little fewer.
         excess = 1 - <double>max_entries / tree.n_entries
         rebuild(tree, min(0.04 + 1.5 * excess, 0.9), 1.0, work)
+        tree.has_ended = False
     return OK

@@ -52,6 +52,7 @@ cdef struct Tree:
     int64_t n_rebuilds
     int32_t round_rows  # how many rows are routed together; shrinks while leaves overflow
     bint is_drifting  # the last round moved the mean of all rows beyond chance
+    bint has_ended  # nothing has come in since the scan was ended
     int64_t revision  # counts changes, so that a reader knows when its snapshot is old
 
     Waiting waiting

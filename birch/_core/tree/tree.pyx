@@ -260,6 +260,7 @@ cdef Status merge_trees(Tree* tree, const Tree* other, Watch* watch) noexcept no
             merged.outliers if merged.outliers != NULL else merged, source.outliers, &work
         )
     if status == OK:
+        merged.has_ended = False
         merged.n_samples += source.n_samples
         swap_trees(tree, merged)
     destroy_tree(source)
