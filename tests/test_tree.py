@@ -1,4 +1,5 @@
 import copy
+import inspect
 import pickle
 import re
 from itertools import pairwise
@@ -10,6 +11,7 @@ from helpers import ABSORPTIONS, COVARIANCES, DISTANCES, blobs, fingerprint, hel
 from numpy.testing import assert_allclose
 
 from birch import CFTree, ClusterFeatures
+from birch._summary.options import DEFAULT_SUBCLUSTERS, TREE_OPTIONS
 
 
 def random_options(rng):
@@ -284,3 +286,8 @@ def test_merge_widens_a_fixed_threshold_only_if_it_must():
 def test_merge_refuses_another_kind_of_tree(options):
     with pytest.raises(ValueError, match="match"):
         CFTree(2).merge(CFTree(**{"n_features": 2} | options))
+
+
+def test_the_table_of_options_is_the_signature():
+    assert list(inspect.signature(CFTree).parameters) == ["n_features", *TREE_OPTIONS]
+    assert CFTree(2).__getstate__()["parameters"]["max_subclusters"] == DEFAULT_SUBCLUSTERS

@@ -6,11 +6,10 @@ import numpy as np
 
 from birch import _checks
 from birch._core.bindings import py_arrays
+from birch._core.bindings.py_arrays import COVARIANCE_CODES, DISTANCE_CODES
 from birch._input.rows import Rows, as_matrix
 
-# In the order of the core's enums.
-COVARIANCES = ("spherical", "diag", "full")
-DISTANCES = ("euclidean", "manhattan", "intercluster", "intracluster", "variance")
+COVARIANCES = tuple(COVARIANCE_CODES)
 _MEAN = 2  # the first column of the mean, after the weight and the scalar S
 
 
@@ -22,7 +21,7 @@ def table_width(n_features: int, covariance: str) -> int:
 def check_table(table: Any, n_features: int, covariance: str) -> np.ndarray:
     """Return a table of features that came from outside, if the core can safely work on it."""
     table = np.require(table, np.float64, ["C_CONTIGUOUS", "ALIGNED"])
-    if table.ndim != 2 or not py_arrays.is_sound(table, n_features, COVARIANCES.index(covariance)):
+    if table.ndim != 2 or not py_arrays.is_sound(table, n_features, COVARIANCE_CODES[covariance]):
         raise ValueError(
             "Features need the right width, positive weights, no negative S, and numbers in range."
         )
@@ -60,7 +59,7 @@ class ClusterFeatures:
         sse = np.zeros(n) if sse is None else np.asarray(sse, dtype=np.float64)
         if np.shape(weights) != (n,) or sse.shape not in ((n,), (n, d), (n, d, d)):
             raise ValueError(f"weights and sse do not fit means of shape {means.shape}.")
-        self.n_features, self.covariance = d, COVARIANCES[sse.ndim - 1]
+        self.n_features, self.covariance = d, {1: "spherical", 2: "diag", 3: "full"}[sse.ndim]
         trace = np.einsum(("i->i", "ij->i", "ijj->i")[sse.ndim - 1], sse)
         scatter = [sse.reshape(n, -1)] if sse.ndim > 1 else []
         table = np.column_stack([np.asarray(weights, np.float64), trace, means, *scatter])
@@ -176,8 +175,12 @@ class ClusterFeatures:
         labels = np.asarray(labels).astype(np.intp, order="C", casting="same_kind")
         if labels.shape != (len(self),):
             raise ValueError(f"Expected {len(self)} labels, not an array of shape {labels.shape}.")
-        kind, k = COVARIANCES.index(self.covariance), labels.max(initial=-1) + 1
+        kind, k = COVARIANCE_CODES[self.covariance], labels.max(initial=-1) + 1
         return self._like(py_arrays.group_features(self._table, self.n_features, kind, labels, k))
+
+    def _add_rows(self, X: np.ndarray, weights: np.ndarray | None, labels: np.ndarray) -> None:
+        """Add each checked row to the entry of its label, unless that is negative."""
+        py_arrays.group_rows(self._table, COVARIANCE_CODES[self.covariance], X, weights, labels)
 
     def distances(self, other: "ClusterFeatures", kind: str = "euclidean") -> np.ndarray:
         """Return a distance from each entry to each of ``other``, in the data's units.
@@ -185,7 +188,7 @@ class ClusterFeatures:
         ``kind`` is ``euclidean`` (D0), ``manhattan`` (D1), ``intercluster`` (D2),
         ``intracluster`` (D3) or ``variance`` (D4).
         """
-        measure = DISTANCES.index(_checks.choice("kind", kind, DISTANCES))
+        measure = DISTANCE_CODES[_checks.choice("kind", kind, DISTANCE_CODES)]
         if other.n_features != self.n_features:
             raise ValueError(f"The features are {self.n_features} and {other.n_features} wide.")
         return py_arrays.measure_tables(self._table, other._table, self.n_features, measure)

@@ -12,28 +12,11 @@ import numpy as np
 from birch import _checks
 from birch._core.bindings import py_tree
 from birch._input.rows import Rows
-from birch._summary.features import COVARIANCES, DISTANCES, check_table
+from birch._summary.features import check_table
+from birch._summary.options import create_handle, parameters_of
 
 FORMAT_VERSION = 2
 
-_AUTO, _UNLIMITED = -1, 0
-_ABSORPTIONS = {
-    "auto": _AUTO,
-    "euclidean": 0,
-    "intercluster": 2,
-    "diameter": 3,
-    "variance": 4,
-    "radius": 5,
-    "balanced": 6,
-}
-ABSORPTION_NAMES = {code: name for name, code in _ABSORPTIONS.items()}
-_OPTIONAL = {
-    "threshold": _checks.number,
-    "memory_limit": _checks.integer,
-    "page_size": _checks.integer,
-    "branching_factor": _checks.integer,
-    "outlier_weight_ratio": _checks.number,
-}
 _MOST_LEVELS, _MOST_ROWS = 64, 2**61
 _COUNTERS = (
     "height",
@@ -45,48 +28,6 @@ _COUNTERS = (
     "is_drifting",
     "has_ended",
 )
-
-
-def core_options(given: Mapping[str, Any]) -> dict[str, Any]:
-    """Translate CFTree's parameters for the core, which checks how they go together."""
-    options: dict[str, Any] = {
-        name: _AUTO if given[name] is None else check(name, given[name])
-        for name, check in _OPTIONAL.items()
-    }
-    budget = given["max_subclusters"]
-    if budget is None or _checks.is_auto(budget):
-        options["max_subclusters"] = _UNLIMITED if budget is None else _AUTO
-    else:
-        options["max_subclusters"] = _checks.integer("max_subclusters", budget)
-    return options | {
-        "n_features": _checks.integer("n_features", given["n_features"]),
-        "distance": DISTANCES.index(_checks.choice("distance", given["distance"], DISTANCES)),
-        "absorption": _ABSORPTIONS[_checks.choice("absorption", given["absorption"], _ABSORPTIONS)],
-        "covariance": COVARIANCES.index(
-            _checks.choice("covariance", given["covariance"], COVARIANCES)
-        ),
-        "merge_refinement": _checks.flag("merge_refinement", given["merge_refinement"]),
-        "delay_split": _checks.flag("delay_split", given["delay_split"]),
-        "n_threads": _checks.thread_count(given["n_threads"]),
-    }
-
-
-def _resolved_parameters(handle: py_tree.TreeHandle) -> dict[str, Any]:
-    """Return CFTree's parameters with the defaults spelled out, so that these may change."""
-    options, plan = handle.options, handle.plan
-    has_entry_budget = plan["max_entries"] < np.iinfo(np.int64).max
-    return {name: None if options[name] == _AUTO else options[name] for name in _OPTIONAL} | {
-        "n_features": options["n_features"],
-        "max_subclusters": plan["max_entries"] if has_entry_budget else None,
-        "page_size": plan["page_size"],
-        "branching_factor": None,
-        "distance": DISTANCES[options["distance"]],
-        "absorption": ABSORPTION_NAMES[plan["absorption"]],
-        "covariance": COVARIANCES[options["covariance"]],
-        "merge_refinement": options["merge_refinement"],
-        "delay_split": options["delay_split"],
-        "n_threads": options["n_threads"] or None,
-    }
 
 
 def _export_nodes(handle: py_tree.TreeHandle, outliers: bool) -> dict[str, Any]:
@@ -101,7 +42,7 @@ def export_state(handle: py_tree.TreeHandle) -> dict[str, Any]:
     waiting_rows, waiting_weights = handle.waiting()
     return {
         "version": FORMAT_VERSION,
-        "parameters": _resolved_parameters(handle),
+        "parameters": parameters_of(handle),
         "nodes": _export_nodes(handle, False),
         "outliers": _export_nodes(handle, True) if handle.plan["outlier_ratio"] else None,
         "delayed": handle.delayed(),
@@ -144,7 +85,7 @@ def restore_state(state: Any) -> py_tree.TreeHandle:
 def _restore(state: Mapping[str, Any]) -> py_tree.TreeHandle:
     parameters = state["parameters"]
     layout = parameters["n_features"], parameters["covariance"]
-    handle = py_tree.create(core_options(parameters))
+    handle = create_handle(parameters)
     plan = handle.plan
     # Inserting the waiting rows counts them again.
     n_waiting = len(state["waiting_rows"])

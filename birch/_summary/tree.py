@@ -12,8 +12,9 @@ from birch import _checks
 from birch._core.bindings import py_tree
 from birch._input.rows import Rows
 from birch._summary import state as tree_state
-from birch._summary.features import COVARIANCES, ClusterFeatures
+from birch._summary.features import ClusterFeatures
 from birch._summary.nodes import Node, link_levels
+from birch._summary.options import create_handle, parameters_of
 
 
 class CFTree:
@@ -87,7 +88,7 @@ class CFTree:
         outlier_weight_ratio: float | None = None,
         n_threads: int | None = None,
     ) -> None:
-        self._hold(py_tree.create(tree_state.core_options(locals())))
+        self._hold(create_handle(locals()))
 
     def _hold(self, handle: py_tree.TreeHandle) -> None:
         self._handle = handle
@@ -96,6 +97,7 @@ class CFTree:
         self._seen: py_tree.TreeHandle | None = None
         self._seen_levels: list[list[Node]] = []
         self._plan = handle.plan
+        self._parameters = parameters_of(handle)
 
     @classmethod
     def _around(cls, handle: py_tree.TreeHandle) -> Self:
@@ -227,7 +229,7 @@ class CFTree:
             fault = self._handle.broken_invariant() or self._snapshot().broken_invariant()
             if self.n_subclusters > self._plan["max_entries"]:
                 fault = "it has more subclusters than its budget"
-            if 0 <= self._handle.options["memory_limit"] < self.nbytes:
+            if self.nbytes > (self._parameters["memory_limit"] or math.inf):
                 fault = "it holds more bytes than its budget"
         if fault:
             raise RuntimeError(f"The tree is broken: {fault}.")
@@ -235,27 +237,27 @@ class CFTree:
     @property
     def n_features(self) -> int:
         """The width of the rows."""
-        return self._plan["shape"]["n_features"]
+        return self._parameters["n_features"]
 
     @property
     def covariance(self) -> str:
         """The form in which entries keep S."""
-        return COVARIANCES[self._plan["shape"]["covariance"]]
+        return self._parameters["covariance"]
 
     @property
     def absorption(self) -> str:
         """What the threshold bounds, with "auto" resolved."""
-        return tree_state.ABSORPTION_NAMES[self._plan["absorption"]]
+        return self._parameters["absorption"]
 
     @property
     def outlier_weight_ratio(self) -> float | None:
         """The share of the mean weight below which an entry counts as noise."""
-        return self._plan["outlier_ratio"] or None
+        return self._parameters["outlier_weight_ratio"]
 
     @property
     def page_size(self) -> int:
         """P, the bytes in a node."""
-        return self._plan["page_size"]
+        return self._parameters["page_size"]
 
     @property
     def branching_factor(self) -> int:

@@ -2,6 +2,9 @@ from numpy import ndarray
 
 LARGEST_VALUE: float
 LARGEST_WEIGHT: float
+COVARIANCE_CODES: dict[str, int]
+DISTANCE_CODES: dict[str, int]
+ABSORPTION_CODES: dict[str, int]
 
 def find_bad_row(X: ndarray, n_threads: int) -> int: ...
 def find_bad_weight(weights: ndarray) -> int: ...

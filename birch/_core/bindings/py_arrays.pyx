@@ -11,6 +11,7 @@ from libc.math cimport sqrt
 
 from birch._core.search.assign cimport assign_rows
 from birch._core.geometry.features cimport (
+    BALANCED, DIAG, EUCLIDEAN, FULL, INTERCLUSTER, INTRACLUSTER, RADIUS, SPHERICAL, VARIANCE,
     MANHATTAN, MEAN, Covariance, Measure, Shape, measure, shape_of, squared_diameter,
 )
 from birch._core.geometry.tables cimport Points, squared_gaps
@@ -23,6 +24,17 @@ from birch._core.geometry.limits cimport (
 
 LARGEST_VALUE = largest_value()
 LARGEST_WEIGHT = largest_weight()
+
+# Python's names for the members of the core's enums.
+COVARIANCE_CODES = {"spherical": SPHERICAL, "diag": DIAG, "full": FULL}
+DISTANCE_CODES = {
+    "euclidean": EUCLIDEAN, "manhattan": MANHATTAN, "intercluster": INTERCLUSTER,
+    "intracluster": INTRACLUSTER, "variance": VARIANCE,
+}
+ABSORPTION_CODES = {
+    "euclidean": EUCLIDEAN, "intercluster": INTERCLUSTER, "diameter": INTRACLUSTER,
+    "variance": VARIANCE, "radius": RADIUS, "balanced": BALANCED,
+}
 
 
 cdef int require(bint holds) except -1:

@@ -2,6 +2,9 @@ from typing import Any
 
 from numpy import ndarray
 
+AUTO_CODE: int
+DEFAULT_BUDGET: int
+
 def create(options: dict[str, Any]) -> TreeHandle: ...
 
 class TreeHandle:

@@ -3,11 +3,11 @@
 import numpy as np
 
 from libc.math cimport INFINITY
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport INT64_MAX, int32_t, int64_t
 from libc.string cimport memcpy
 
 from birch._core.geometry.features cimport copy_features
-from birch._core.tree.options cimport MESSAGE_BYTES, Options
+from birch._core.tree.options cimport AUTO, DEFAULT_SUBCLUSTERS, MESSAGE_BYTES, Options
 from birch._core.tree.pages cimport Page, PageId, copy_leaf_entries, entry_at, height_of, page_at
 from birch._core.bindings.py_arrays cimport view_rows
 from birch._core.base.rows cimport Rows
@@ -18,6 +18,9 @@ from birch._core.tree.tree cimport (
     tree_bytes,
 )
 from birch._core.tree.waiting cimport waiting_rows
+
+AUTO_CODE = AUTO
+DEFAULT_BUDGET = DEFAULT_SUBCLUSTERS
 
 
 cdef TreeHandle adopt(Tree* tree):
@@ -48,7 +51,12 @@ cdef class TreeHandle:
 
     @property
     def options(self):
-        return self.tree.options
+        """The options, with the defaults spelled out."""
+        cdef Options options = self.tree.options
+        options.absorption = self.tree.plan.absorption
+        options.max_subclusters = self.tree.plan.max_entries % INT64_MAX
+        options.page_size, options.branching_factor = self.tree.plan.page_size, AUTO
+        return options
 
     @property
     def plan(self):

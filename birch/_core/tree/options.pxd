@@ -6,6 +6,7 @@ from birch._core.base.runtime cimport Status
 
 cdef enum:
     AUTO = -1  # an option left to its default
+    DEFAULT_SUBCLUSTERS = 2048
     PAGE_HEADER = 32  # bytes
     PAGE_ALIGNMENT = 64
     FEWEST_ENTRIES = 3  # in a node; with two, equidistant rows make a chain

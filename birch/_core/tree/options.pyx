@@ -10,7 +10,6 @@ from birch._core.base.runtime cimport BAD_OPTION, OK
 
 
 cdef enum:
-    DEFAULT_SUBCLUSTERS = 2048
     FEWEST_PAGES = 4  # a root, two leaves and room to split one
 
 cdef double GIB = 1 << 30
