@@ -1,7 +1,7 @@
 """The one place that reads users' data, a chunk at a time, into rows that the core can take."""
 
 from collections.abc import Callable, Iterator
-from datetime import date, time, timedelta
+from functools import cached_property
 from numbers import Real
 from os import PathLike
 from typing import Any, NamedTuple
@@ -14,6 +14,8 @@ from birch._core.bindings.py_arrays import (
     find_bad_row,
     find_bad_weight,
 )
+from birch._input.arrays import Array, List, Reader, Source, Sparse
+from birch._input.cells import BadCell
 
 # A chunk stays in cache between its check and its use, and is soon done if Ctrl-C is pressed.
 _CHUNK_VALUES = 1 << 20
@@ -27,7 +29,7 @@ class Chunk(NamedTuple):
 
 
 class Rows:
-    """Anything with a shape and row slices, with its weights. Nothing is read until asked for.
+    """An array, a frame or a list of rows, with its weights. Nothing is converted until asked for.
 
     Each of the ``listeners`` is called with each chunk that has been dealt with.
     """
@@ -35,21 +37,26 @@ class Rows:
     def __init__(
         self, X: Any, sample_weight: Any = None, n_threads: int = 0, may_be_empty: bool = False
     ) -> None:
-        if not hasattr(X, "shape"):
-            if isinstance(X, str | PathLike | Iterator):
-                raise ValueError(
-                    f"X is a {type(X).__name__}, not an array. Open a file with its own library, "
-                    "and give a stream of batches to fit_batches."
-                )
-            X = np.asarray(X)
-        self.n_rows, self.n_features = _check_shape(X, may_be_empty)
-        self.is_float32 = self.n_rows > 0 and _check_types(X)
+        self._source = _open(X, "X")
+        self.n_rows, self.n_features = _check_shape(self._source.shape, may_be_empty)
+        self.is_float32 = self.n_rows > 0 and self._source.is_float32
         self.n_threads = n_threads
         self.name = "X"  # in messages
         self.is_checked = False
         self.listeners: list[Callable[[Chunk], Any]] = []
-        self._X = X.tocsr() if hasattr(X, "tocsr") else X
         self._weights = None if sample_weight is None else _open_weights(sample_weight, self.n_rows)
+        # Only arrays in memory are sure to give the same values when they are read again.
+        self._is_steady = type(X) is np.ndarray and (
+            sample_weight is None or type(sample_weight) is np.ndarray
+        )
+
+    @cached_property
+    def names(self) -> np.ndarray | None:
+        """The features' names, if all columns are named by strings. A mix raises TypeError.
+
+        A column of vectors called ``v`` gives ``v[0]``, ``v[1]`` and so on.
+        """
+        return self._source.names
 
     @property
     def output_dtype(self) -> type[np.floating]:
@@ -61,47 +68,94 @@ class Rows:
 
     def chunks(self, chunk_rows: int | None = None) -> Iterator[Chunk]:
         """Yield the rows in order, each chunk checked. A chunk may be a view of the source."""
-        chunk_rows = chunk_rows or self.chunk_rows()
-        for start in range(0, self.n_rows, chunk_rows):
-            span = slice(start, min(start + chunk_rows, self.n_rows))
-            chunk = Chunk(span, self._read(span), self._read_weights(span))
-            # Only an array in memory is sure to give the same values when it is read again.
-            if not (self.is_checked and type(self._X) is np.ndarray):
-                _check_values(chunk, self.name, self.n_threads)
+        for chunk in self._scan(chunk_rows or self.chunk_rows()):
             yield chunk
             for listener in self.listeners:
                 listener(chunk)
-        self.is_checked = True
 
     def check(self) -> None:
-        """Raise now whatever reading the rows would raise later."""
-        listeners, self.listeners = self.listeners, []
-        for _ in self.chunks():
-            pass
-        self.listeners = listeners
+        """Raise now whatever reading the rows would raise later.
 
-    def _read(self, span: slice) -> np.ndarray:
-        X, is_whole = self._X, span.stop - span.start == self.n_rows
-        if hasattr(X, "iloc"):
-            X = (X if is_whole else X.iloc[span]).to_numpy(self.output_dtype, na_value=np.nan)
-        elif hasattr(X, "toarray"):
-            X = (X if is_whole else X[span]).toarray()
-        else:
-            X = X[span]
-        rows = _as_floats(X, self.name)
-        if rows.shape != (span.stop - span.start, self.n_features):
-            raise ValueError(f"X[{span.start}:{span.stop}] has the unexpected shape {rows.shape}.")
-        return rows
+        That takes a scan of its own, unless an earlier one has been through all the rows.
+        """
+        if not self.is_checked:
+            for _ in self._scan(self.chunk_rows()):
+                pass
 
-    def _read_weights(self, span: slice) -> np.ndarray | None:
-        if self._weights is None:
-            return None
-        return _as_floats(self._weights[span], "sample_weight").astype(np.float64, copy=False)
+    def _scan(self, chunk_rows: int) -> Iterator[Chunk]:
+        read = self._source.reader()
+        read_weights = self._weights.reader() if self._weights else None
+        for start in range(0, self.n_rows, chunk_rows):
+            span = slice(start, min(start + chunk_rows, self.n_rows))
+            weights = self._read_weights(read_weights, span) if read_weights else None
+            chunk = Chunk(span, self._read(read, span), weights)
+            if not (self.is_checked and self._is_steady):
+                self._check_values(chunk)
+            yield chunk
+        self.is_checked = True
+
+    def _read(self, read: Reader, span: slice) -> np.ndarray:
+        try:
+            X = read(span)
+        except BadCell as bad:
+            raise bad.worded(self.name, self._place(span.start + bad.row, bad.column)) from None
+        if X.shape != (span.stop - span.start, self.n_features):
+            raise ValueError(f"X[{span.start}:{span.stop}] has the unexpected shape {X.shape}.")
+        return X
+
+    def _read_weights(self, read: Reader, span: slice) -> np.ndarray:
+        try:
+            return read(span).astype(np.float64, copy=False)
+        except BadCell as bad:
+            raise bad.worded("sample_weight", self._weight_place(span.start + bad.row)) from None
+
+    def _check_values(self, chunk: Chunk) -> None:
+        if (row := find_bad_row(chunk.X, self.n_threads)) >= 0:
+            values = chunk.X[row].astype(np.float64)
+            column = int(np.flatnonzero(~(np.abs(values) <= LARGEST_VALUE))[0])
+            value, place = values[column], self._place(chunk.span.start + row, column)
+            if np.isnan(value):
+                raise ValueError(f"{self.name} contains NaN or a missing value at {place}.")
+            if np.isinf(value):
+                raise ValueError(f"{self.name} contains infinity at {place}.")
+            raise ValueError(
+                f"{self.name} contains {value:g} at {place}; the limit is ±{LARGEST_VALUE:g}."
+            )
+        if chunk.weights is not None and (row := find_bad_weight(chunk.weights)) >= 0:
+            place = self._weight_place(chunk.span.start + row)
+            raise ValueError(
+                f"sample_weight is {chunk.weights[row]:g} at {place}; weights may not be "
+                f"negative, missing, NaN or above {LARGEST_WEIGHT:g}."
+            )
+
+    def _place(self, row: int, column: int) -> str:
+        return f"row {row}, {self._source.describe_column(column)}"
+
+    def _weight_place(self, row: int) -> str:
+        return f"row {row} of {self.name}"
 
 
-def _check_shape(X: Any, may_be_empty: bool) -> tuple[int, int]:
+def _open(X: Any, name: str) -> Source:
+    if isinstance(X, np.ndarray):
+        may_hold_vectors = X.ndim == 1 and X.dtype == object and type(X) is np.ndarray
+        return List(X) if may_hold_vectors else Array(X)
+    if isinstance(X, list | tuple):
+        return List(X)
+    # Ask the type: an xarray has an attribute for each of its dimensions, whatever their names.
+    if hasattr(type(X), "tocsr"):
+        return Sparse(X)
+    if isinstance(X, str | PathLike | Iterator):
+        raise ValueError(
+            f"{name} is a {type(X).__name__}, not an array. Open a file with its own library, "
+            "and give a stream of batches to fit_batches."
+        )
+    from birch._input.frames import open_frame  # so that arrays and lists need only NumPy
+
+    return open_frame(X) or Array(X if hasattr(X, "shape") else np.asarray(X))
+
+
+def _check_shape(shape: tuple[int, ...], may_be_empty: bool) -> tuple[int, int]:
     # The wording is what scikit-learn's users, and its checks, know.
-    shape = tuple(X.shape)
     if may_be_empty and shape[:1] == (0,):
         return 0, shape[-1]
     if len(shape) != 2:
@@ -119,81 +173,13 @@ def _check_shape(X: Any, may_be_empty: bool) -> tuple[int, int]:
     return int(shape[0]), int(shape[1])
 
 
-def _check_types(X: Any) -> bool:
-    """Refuse a frame's text and dates, which it would turn into numbers in some unit of its own.
-
-    Return whether X is all float32.
-    """
-    if not hasattr(X, "columns"):
-        dtype = getattr(X, "dtype", None)
-        return isinstance(dtype, np.dtype) and dtype.char == "f"
-    plain_types: dict[Any, np.dtype] = {}
-    for index, dtype in enumerate(X.dtypes if hasattr(X, "dtypes") else X.schema.types):
-        if dtype not in plain_types or plain_types[dtype].kind == "O":
-            name, first = _first_of_column(X, index)
-            is_text_or_time = isinstance(first.flat[0], str | date | time | timedelta)
-            _check_kind(np.dtype(str) if is_text_or_time else first.dtype, f"Column {name!r} of X")
-            plain_types[dtype] = first.dtype
-    return all(dtype.char == "f" for dtype in plain_types.values())
-
-
-def _first_of_column(frame: Any, index: int) -> tuple[Any, np.ndarray]:
-    if hasattr(frame, "column_names"):  # Arrow
-        return frame.column_names[index], np.asarray(frame.column(index)[:1])
-    cells = frame.iloc if hasattr(frame, "iloc") else frame
-    return frame.columns[index], np.asarray(cells[:1, index])
-
-
-def _check_kind(dtype: np.dtype, what: str) -> None:
-    if dtype.kind == "c":
-        raise ValueError(f"Complex data not supported: {what} is complex.")
-    if dtype.kind not in "biufO":
-        raise ValueError(
-            f"{what} holds text, times or records, not numbers. Drop or encode them, or convert "
-            "them to numbers in a unit of your choice."
-        )
-
-
-def _as_floats(values: Any, name: str) -> np.ndarray:
-    """Return C-ordered floats of the narrowest type that holds the values, NaN where masked."""
-    array = np.asarray(values)
-    if array.dtype not in (np.float32, np.float64) or not array.flags.carray:
-        _check_kind(array.dtype, name)
-        dtype = np.float32 if np.can_cast(array.dtype, np.float32) else np.float64
-        with np.errstate(over="ignore"):
-            array = np.require(array, dtype, ["C_CONTIGUOUS", "ALIGNED"])
-    mask = getattr(values, "mask", False) if isinstance(values, np.ndarray) else False
-    return array if mask is False else np.ascontiguousarray(np.where(mask, np.nan, array))
-
-
-def _open_weights(weights: Any, n_rows: int) -> Any:
+def _open_weights(weights: Any, n_rows: int) -> Source:
     if isinstance(weights, Real):
-        return np.broadcast_to(float(weights), n_rows)
-    if hasattr(weights, "iloc"):
-        weights = weights.to_numpy(np.float64, na_value=np.nan)
-    elif not hasattr(weights, "shape"):
-        weights = np.asarray(weights)
-    if tuple(weights.shape) != (n_rows,):
-        raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows.")
-    return weights
-
-
-def _check_values(chunk: Chunk, name: str, n_threads: int) -> None:
-    row = find_bad_row(chunk.X, n_threads)
-    if row >= 0:
-        values = chunk.X[row].astype(np.float64)
-        column = np.flatnonzero(~(np.abs(values) <= LARGEST_VALUE))[0]
-        value, place = values[column], f"at row {chunk.span.start + row}, column {column}"
-        if np.isnan(value):
-            raise ValueError(f"{name} contains NaN or a missing value {place}.")
-        if np.isinf(value):
-            raise ValueError(f"{name} contains infinity {place}.")
-        raise ValueError(f"{name} contains {value:g} {place}; the limit is ±{LARGEST_VALUE:g}.")
-    if chunk.weights is not None and (row := find_bad_weight(chunk.weights)) >= 0:
-        raise ValueError(
-            f"sample_weight is {chunk.weights[row]:g} at row {chunk.span.start + row}; weights "
-            f"may not be negative, NaN or above {LARGEST_WEIGHT:g}."
-        )
+        weights = np.broadcast_to(weights, n_rows)
+    source = _open(weights, "sample_weight")
+    if source.shape != (n_rows,):
+        raise ValueError(f"sample_weight has shape {source.shape}, but X has {n_rows} rows.")
+    return source
 
 
 def as_matrix(values: Any, name: str) -> np.ndarray:
