@@ -99,4 +99,4 @@ def extend_labels(
 
 def refine(features: ClusterFeatures, start: ClusterFeatures, n_threads: int) -> np.ndarray:
     """Label the features by Lloyd's steps and swaps, starting from the given clusters."""
-    return py_clusters.refine(features._table, start._spherical_table(), n_threads)
+    return py_clusters.improve(features._table, start._spherical_table(), n_threads)[0]

@@ -18,7 +18,7 @@ from birch._core.tree.options cimport MOST_FEATURES
 from birch._core.base.rows cimport Rows, contiguous_rows
 from birch._core.base.runtime cimport BAD_ARGUMENT, BAD_VALUE, NO_MEMORY, OK, Status, allocate, release
 from birch._core.geometry.limits cimport are_sound_features, check_rows
-from birch._core.cluster.swaps cimport refine_partition
+from birch._core.cluster.swaps cimport MOST_STEPS, improve_partition
 from birch.capi cimport birch_status
 
 
@@ -64,13 +64,13 @@ cdef birch_status cluster(
         return NO_MEMORY
     cdef Partition partition = Partition(
         features=Points(features, shape.width, count), labels=<Py_ssize_t*>labels,
-        clusters=clusters, k=k, shape=shape_of(d, SPHERICAL), max_iter=0, tolerance=0, n_iter=0,
-        n_threads=n_threads, watch=NULL,
+        clusters=clusters, k=k, shape=shape_of(d, SPHERICAL), max_iter=MOST_STEPS, tolerance=0,
+        n_iter=0, n_threads=n_threads, watch=NULL,
     )
     cdef Status status = cut_into(&partition, <Linkage>linkage)
     cdef Py_ssize_t i
     if status == OK and refine:
-        status = refine_partition(&partition)
+        status = improve_partition(&partition)
     for i in range(k if status == OK else 0):
         memcpy(centres + i * d, clusters + i * (MEAN + d) + <int>MEAN, d * sizeof(double))
     release(clusters)

@@ -9,10 +9,13 @@ from birch._core.cluster.dendrogram cimport cut_dendrogram, merged_diameters
 from birch._core.cluster.gaussians cimport Mixture, padded_width, score_rows
 from birch._core.cluster.linkage cimport Linkage, Merge, agglomerate, needs_matrix
 from birch._core.cluster.lloyd cimport Partition, partition_cost, run_lloyd
+from birch._core.cluster.moments cimport negligible_share, share_out_rows
 from birch._core.cluster.seeding cimport draw_seeds
-from birch._core.cluster.swaps cimport refine_partition
-from birch._core.geometry.features cimport MEAN, SPHERICAL, shape_of
+from birch._core.cluster.swaps cimport MOST_STEPS, improve_partition
+from birch._core.geometry.features cimport MEAN, SPHERICAL, Covariance, Shape, shape_of
 from birch._core.geometry.tables cimport Points
+
+NEGLIGIBLE_SHARE = negligible_share()
 
 
 def linkage_needs_matrix(int method):
@@ -75,16 +78,18 @@ def lloyd(table, centres, Py_ssize_t max_iter, double tolerance, int n_threads):
     return labels, partition_cost(&partition), partition.n_iter
 
 
-def refine(table, start, int n_threads):
-    """Return the features' labels in better clusters than those of the spherical table `start`."""
+def improve(table, start, int n_threads, Py_ssize_t max_iter=MOST_STEPS):
+    """Improve on the clusters of the spherical table `start`. Return what `lloyd` does."""
     cdef Watch watch = Watch(0)
     cdef Status status
     labels, clusters = np.empty(len(table), dtype=np.intp), start.copy()
     cdef Partition partition = view_partition(table, labels, clusters, n_threads, &watch)
+    require(max_iter >= 1)
+    partition.max_iter = max_iter
     with nogil:
-        status = refine_partition(&partition)
+        status = improve_partition(&partition)
     raise_for(status)
-    return labels
+    return labels, partition_cost(&partition), partition.n_iter
 
 
 def plus_plus(const double[:, ::1] table, Py_ssize_t d, const double[:, ::1] uniforms):
@@ -124,3 +129,19 @@ def score_gaussians(
         )
     raise_for(status)
     return labels.base if labels_only else scores.base
+
+
+def share_out(
+    double[:, ::1] groups, int covariance, X, weights, const double[:, ::1] responsibilities,
+    int n_threads,
+):
+    """Add each row to each group, with its weight times its responsibility."""
+    cdef Rows rows = view_rows(X, weights)
+    cdef Shape shape = shape_of(rows.n_features, <Covariance>covariance)
+    require(groups.shape[1] == shape.width and len(groups) > 0)
+    require(len(responsibilities) == len(X) and responsibilities.shape[1] == len(groups))
+    with nogil:
+        share_out_rows(
+            &groups[0, 0], groups.shape[0], &shape, &rows, responsibilities.shape[0],
+            &responsibilities[0, 0], n_threads,
+        )

@@ -10,14 +10,19 @@ cdef struct Partition:
     double* clusters  # k spherical features, whose means are the centres
     Py_ssize_t k
     Shape shape  # of the clusters
-    Py_ssize_t max_iter  # per run of Lloyd
+    Py_ssize_t max_iter  # Lloyd's steps, over all runs
     double tolerance  # Lloyd stops once the centres' squared shifts add up to no more
-    Py_ssize_t n_iter  # of the last run
+    Py_ssize_t n_iter  # steps taken so far
     int n_threads
     Watch* watch
 
 
+cdef inline const double* feature_at(const Partition* partition, Py_ssize_t i) noexcept nogil:
+    return partition.features.first + i * partition.features.stride
+
+
 cdef inline double work_per_step(const Partition* partition) noexcept nogil:
+    """In multiply-adds. Loading a row costs about as much as 16 centres, or 4 more features."""
     return partition.features.count * (partition.k + 16.0) * (partition.shape.n_features + 4)
 
 

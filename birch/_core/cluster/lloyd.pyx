@@ -10,6 +10,9 @@ from birch._core.base.rows cimport Rows, rows_from, rows_of_doubles
 from birch._core.base.runtime cimport INTERRUPTED, NO_MEMORY, OK, allocate, interrupted, release
 
 
+cdef double STRETCH_WORK = 1e9  # multiply-adds, some tens of milliseconds
+
+
 cdef void regroup(Partition* partition) noexcept nogil:
     """Recompute the clusters from the labels."""
     memset(partition.clusters, 0, partition.k * partition.shape.width * sizeof(double))
@@ -44,7 +47,7 @@ cdef void fill_empty_clusters(
         if sizes[cluster] == 0 and not has_costs:
             gaps_to_own_centres(means, n, centres, labels, costs)
             for i in range(n):
-                costs[i] *= partition.features.first[i * partition.features.stride + WEIGHT]
+                costs[i] *= feature_at(partition, i)[WEIGHT]
             has_costs = True
         while sizes[cluster] == 0:
             i = index_of_most(costs, n)
@@ -57,7 +60,7 @@ cdef void fill_empty_clusters(
 cdef Status label_features(Partition* partition, const Rows* means, Points centres) noexcept nogil:
     """Go in stretches, so that Ctrl-C is noticed even among very many centres."""
     cdef double work_per_row = work_per_step(partition) / partition.features.count
-    cdef Py_ssize_t start = 0, n_rows, stretch = <Py_ssize_t>(1e9 / work_per_row) + 256
+    cdef Py_ssize_t start = 0, n_rows, stretch = <Py_ssize_t>(STRETCH_WORK / work_per_row) + 256
     cdef Py_ssize_t* labels
     cdef Rows rest
     while start < partition.features.count:
@@ -82,7 +85,6 @@ cdef Status run_lloyd(Partition* partition) noexcept nogil:
         return NO_MEMORY
     cdef Points centres = Points(previous + MEAN, width, k)
     cdef Status status = OK
-    partition.n_iter = 0
     while partition.n_iter < partition.max_iter:
         copy_features(previous, partition.clusters, k, &partition.shape)
         status = label_features(partition, &means, centres)

@@ -1,2 +1,2 @@
-portable = ['dendrogram', 'lloyd']
-vectorised = ['linkage', 'swaps', 'seeding', 'gaussians']
+portable = ['dendrogram', 'lloyd', 'moments']
+vectorised = ['linkage', 'swaps', 'hartigan', 'seeding', 'gaussians']

@@ -1,28 +1,33 @@
 """Escape Lloyd's local optima: join two clusters that cost little to join, and use the freed
-centre to halve one that gains much from it. Then polish the borders."""
+centre to halve one that gains much from it."""
 
 from libc.math cimport INFINITY
 from libc.string cimport memcpy, memset
 
+from birch._core.base.runtime cimport INTERRUPTED, NO_MEMORY, OK, allocate, interrupted, release
+from birch._core.cluster.hartigan cimport polish_borders
+from birch._core.cluster.lloyd cimport (
+    feature_at, partition_cost, regroup, run_lloyd, work_per_step,
+)
 from birch._core.geometry.features cimport (
     MEAN, SSE, VARIANCE, WEIGHT, Shape, add_feature, copy_features, measure, squared_gap,
 )
-from birch._core.geometry.tables cimport index_of_least, index_of_most, measure_from
-from birch._core.cluster.lloyd cimport partition_cost, regroup, run_lloyd, work_per_step
-from birch._core.base.runtime cimport INTERRUPTED, NO_MEMORY, OK, allocate, interrupted, release
+from birch._core.geometry.tables cimport index_of_least, index_of_most
 
 
 cdef enum:
-    HALVING_STEPS = 3
-    MOST_ROUNDS = 24
-    MOST_FAILURES = 3
-    MOST_SWEEPS = 5
+    HALVING_STEPS = 3  # enough to tell two groups from one; Lloyd finishes the job
+    MOST_ROUNDS = 24  # each makes all the sure swaps at once, so few are needed
+    MOST_FAILURES = 3  # gambles come best first, so later ones would fail too
     END = -1
 
 # Lloyd wins back part of a join's cost, so a swap that seems to lose is often worth a try.
 cdef double HOPEFUL_SHARE = 0.4
-# The multiply-adds to spend on such gambles, and again on Hartigan's moves.
-cdef double ALLOWANCE = 6e7
+# Such gambles may take a few of Lloyd's steps at any size, and more while they take under a
+# couple of milliseconds, counted in multiply-adds.
+cdef double GAMBLING_STEPS = 4, GAMBLING_WORK = 6e7
+# Lloyd stops when the centres move by a fiftieth of a cluster's radius, on average.
+cdef double SETTLED_SHIFT = 5e-4
 
 cdef enum Outcome:
     NO_SWAP
@@ -31,6 +36,7 @@ cdef enum Outcome:
 
 cdef struct Swaps:
     double* halves  # two features per cluster
+    double* seeds  # room for four features
     double* gains  # of halving each cluster
     double* costs  # of joining each cluster to its partner
     double* failed  # the S that a cluster had when halving it did not pay
@@ -38,25 +44,42 @@ cdef struct Swaps:
     Py_ssize_t* first_member
     Py_ssize_t* next_member
     Py_ssize_t* best_labels
+    bint is_tempted  # some swap has looked worth a try
 
 
-cdef inline const double* feature_at(const Partition* partition, Py_ssize_t i) noexcept nogil:
-    return partition.features.first + i * partition.features.stride
-
-
-cdef double halve(
-    const Partition* partition, Swaps* swaps, Py_ssize_t cluster, double* seeds
+cdef double two_means(
+    const Partition* partition, const Swaps* swaps, Py_ssize_t cluster, double* halves, int n_steps
 ) noexcept nogil:
-    """Run a few steps of 2-means within a cluster, and return the fall in cost."""
+    """Split a cluster by 2-means from the means in `halves`, and return the fall in cost."""
     cdef const Shape* shape = &partition.shape
-    cdef Py_ssize_t d = shape.n_features, width = shape.width, i, j, _
-    cdef const double* centre = partition.clusters + cluster * width + MEAN
+    cdef Py_ssize_t d = shape.n_features, width = shape.width, i, _
     cdef const double* feature
-    cdef const double* costliest = centre
-    cdef double* halves = swaps.halves + 2 * cluster * width
-    cdef double cost, most = 0
     cdef bint side
-    i = swaps.first_member[cluster]
+    for _ in range(n_steps):
+        copy_features(swaps.seeds, halves, 2, shape)
+        halves[WEIGHT] = halves[width + WEIGHT] = 0
+        i = swaps.first_member[cluster]
+        while i != END:
+            feature, i = feature_at(partition, i), swaps.next_member[i]
+            side = squared_gap(feature + MEAN, swaps.seeds + MEAN, d) > squared_gap(
+                feature + MEAN, swaps.seeds + width + MEAN, d
+            )
+            add_feature(halves + side * width, feature, shape)
+        if halves[WEIGHT] == 0 or halves[width + WEIGHT] == 0:
+            return 0
+    return measure(VARIANCE, halves, halves + width, d)
+
+
+cdef double halve(const Partition* partition, Swaps* swaps, Py_ssize_t cluster) noexcept nogil:
+    """Cut a cluster through its centre or cut a far group off it; return the better gain."""
+    cdef Py_ssize_t d = partition.shape.n_features, width = partition.shape.width, j
+    cdef const double* centre = partition.clusters + cluster * width + MEAN
+    cdef const double* costliest = centre
+    cdef const double* feature
+    cdef double* halves = swaps.halves + 2 * cluster * width
+    cdef double* lopsided = swaps.seeds + 2 * width
+    cdef double cost, most = 0
+    cdef Py_ssize_t i = swaps.first_member[cluster]
     while i != END:
         feature, i = feature_at(partition, i), swaps.next_member[i]
         cost = feature[WEIGHT] * squared_gap(feature + MEAN, centre, d)
@@ -64,19 +87,12 @@ cdef double halve(
             most, costliest = cost, feature + MEAN
     for j in range(d):
         halves[MEAN + j], halves[width + MEAN + j] = costliest[j], 2 * centre[j] - costliest[j]
-    for _ in range(HALVING_STEPS):
-        copy_features(seeds, halves, 2, shape)
-        halves[WEIGHT] = halves[width + WEIGHT] = 0
-        i = swaps.first_member[cluster]
-        while i != END:
-            feature, i = feature_at(partition, i), swaps.next_member[i]
-            side = squared_gap(feature + MEAN, seeds + MEAN, d) > squared_gap(
-                feature + MEAN, seeds + width + MEAN, d
-            )
-            add_feature(halves + side * width, feature, shape)
-        if halves[WEIGHT] == 0 or halves[width + WEIGHT] == 0:
-            return 0
-    return measure(VARIANCE, halves, halves + width, d)
+        lopsided[MEAN + j], lopsided[width + MEAN + j] = costliest[j], centre[j]
+    cdef double gain = two_means(partition, swaps, cluster, halves, HALVING_STEPS)
+    cdef double lopsided_gain = two_means(partition, swaps, cluster, lopsided, 1)
+    if lopsided_gain > gain:
+        copy_features(halves, lopsided, 2, &partition.shape)
+    return max(gain, lopsided_gain)
 
 
 cdef Status price_swaps(const Partition* partition, Swaps* swaps) noexcept nogil:
@@ -104,7 +120,9 @@ cdef Status price_swaps(const Partition* partition, Swaps* swaps) noexcept nogil
         swaps.gains[a] = 0
         # Halving gains less than the cluster's S, so most well-separated clusters need no look.
         if HOPEFUL_SHARE * cost < clusters[a * width + SSE] != swaps.failed[a]:
-            swaps.gains[a] = halve(partition, swaps, a, swaps.halves + 2 * k * width)
+            swaps.gains[a] = halve(partition, swaps, a)
+        if interrupted(partition.watch, 64.0 * partition.features.count / k * width):
+            return INTERRUPTED
     return OK
 
 
@@ -131,10 +149,13 @@ cdef Outcome make_swaps(Partition* partition, Swaps* swaps, bint may_gamble) noe
         freed = index_of_least(swaps.costs, k)
         if gain > swaps.costs[freed]:
             outcome = SURE_GAIN
-        elif outcome == NO_SWAP and may_gamble and gain > HOPEFUL_SHARE * swaps.costs[freed]:
-            outcome = GAMBLE
-        else:
+        elif outcome != NO_SWAP or not gain > HOPEFUL_SHARE * swaps.costs[freed]:
             break
+        else:
+            swaps.is_tempted = True
+            if not may_gamble:
+                break
+            outcome = GAMBLE
         kept = swaps.partners[freed]
         swaps.failed[halved] = clusters[halved * width + SSE]
         add_feature(clusters + kept * width, clusters + freed * width, shape)
@@ -145,62 +166,30 @@ cdef Outcome make_swaps(Partition* partition, Swaps* swaps, bint may_gamble) noe
     return outcome
 
 
-cdef bint move_features(Partition* partition, double* growths) noexcept nogil:
-    """Sweep once by Hartigan's rule, which counts how far a feature drags its own centre along.
-
-    Lloyd's rule overlooks that, and heavy features drag a lot. Return whether any moved.
-    """
-    cdef const Shape* shape = &partition.shape
-    cdef const double* feature
-    cdef double* home
-    cdef double rest
-    cdef Py_ssize_t i, j, source, target
-    cdef bint has_moved = False
-    for i in range(partition.features.count):
-        feature, source = feature_at(partition, i), partition.labels[i]
-        home = partition.clusters + source * shape.width
-        rest = home[WEIGHT] - feature[WEIGHT]
-        if rest < 1e-3 * home[WEIGHT]:
-            continue
-        measure_from(VARIANCE, feature, partition.clusters, partition.k, shape, growths)
-        growths[source] *= (home[WEIGHT] + feature[WEIGHT]) / rest
-        target = index_of_least(growths, partition.k)
-        if growths[target] < growths[source]:
-            for j in range(MEAN, shape.width):
-                home[j] += (home[j] - feature[j]) * (feature[WEIGHT] / rest)
-            home[WEIGHT], partition.labels[i], has_moved = rest, target, True
-            add_feature(partition.clusters + target * shape.width, feature, shape)
-    regroup(partition)
-    return has_moved
-
-
 cdef Status try_swaps(Partition* partition, Swaps* swaps) noexcept nogil:
     cdef Py_ssize_t label_bytes = partition.features.count * sizeof(Py_ssize_t), n_failures = 0, _
-    cdef double cost, step = work_per_step(partition), gambled = 0
+    cdef Py_ssize_t n_steps_before
+    cdef double cost, steps_left = max(GAMBLING_STEPS, GAMBLING_WORK / work_per_step(partition))
     cdef Outcome outcome
     cdef Status status
     for _ in range(MOST_ROUNDS):
-        cost = partition_cost(partition)
+        if partition.n_iter == partition.max_iter or n_failures == MOST_FAILURES:
+            break
+        cost, n_steps_before = partition_cost(partition), partition.n_iter
         if price_swaps(partition, swaps) != OK:
             return INTERRUPTED
-        outcome = make_swaps(partition, swaps, gambled + 4 * step < ALLOWANCE)
+        outcome = make_swaps(partition, swaps, steps_left >= GAMBLING_STEPS)
         if outcome == NO_SWAP:
             break
         memcpy(swaps.best_labels, partition.labels, label_bytes)
         status = run_lloyd(partition)
         if status != OK:
             return status
-        gambled += partition.n_iter * step if outcome == GAMBLE else 0
+        steps_left -= partition.n_iter - n_steps_before if outcome == GAMBLE else 0
         if partition_cost(partition) >= cost:
             memcpy(partition.labels, swaps.best_labels, label_bytes)
             regroup(partition)
             n_failures += 1
-            if n_failures == MOST_FAILURES:
-                break
-    # Clusters distinct enough to tempt no gamble have nothing to gain at their borders either.
-    for _ in range(<int>min(ALLOWANCE / 8 / step, MOST_SWEEPS) if gambled else 0):
-        if not move_features(partition, swaps.costs):
-            break
     return OK
 
 
@@ -212,25 +201,30 @@ cdef double mean_variance(const Partition* partition) noexcept nogil:
     return partition_cost(partition) / weight
 
 
-cdef Status refine_partition(Partition* partition) noexcept nogil:
-    """Improve on the clusters by Lloyd's steps and swaps, and label the features."""
+cdef Status improve_partition(Partition* partition) noexcept nogil:
+    """Improve on the clusters by Lloyd's steps, swaps and Hartigan's moves, and label the features.
+
+    All three count towards max_iter, which must leave a step to take.
+    """
     cdef Py_ssize_t k = partition.k, n = partition.features.count, width = partition.shape.width
-    cdef double* numbers = <double*>allocate(3 * k + 2 * (k + 1) * width, sizeof(double))
+    cdef double* numbers = <double*>allocate(3 * k + 2 * (k + 2) * width, sizeof(double))
     cdef Py_ssize_t* indices = <Py_ssize_t*>allocate(2 * (k + n), sizeof(Py_ssize_t))
     cdef Status status = NO_MEMORY
     cdef Swaps swaps
     if numbers != NULL and indices != NULL:
         swaps = Swaps(
-            gains=numbers, costs=numbers + k, failed=numbers + 2 * k, halves=numbers + 3 * k,
-            partners=indices, first_member=indices + k, next_member=indices + 2 * k,
-            best_labels=indices + 2 * k + n,
+            gains=numbers, costs=numbers + k, failed=numbers + 2 * k, seeds=numbers + 3 * k,
+            halves=numbers + 3 * k + 4 * width, partners=indices, first_member=indices + k,
+            next_member=indices + 2 * k, best_labels=indices + 2 * k + n, is_tempted=False,
         )
         memset(swaps.failed, 0, k * sizeof(double))
-        # Stop when the centres move by a fiftieth of a cluster's radius, on average.
-        partition.max_iter, partition.tolerance = 100, 5e-4 * k * mean_variance(partition)
+        partition.tolerance = SETTLED_SHIFT * k * mean_variance(partition)
         status = run_lloyd(partition)
     if status == OK:
         status = try_swaps(partition, &swaps)
+    # Clusters distinct enough to tempt no gamble have nothing to gain at their borders either.
+    if status == OK and swaps.is_tempted:
+        status = polish_borders(partition)
     release(numbers)
     release(indices)
     return status
