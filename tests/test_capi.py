@@ -154,6 +154,13 @@ def test_feature_algebra(probe):
     assert_allclose(a.covariances, total.covariances)
 
 
+@pytest.mark.parametrize("step", [1, -1])
+def test_feature_merge_keeps_the_heavy_means_digits(probe, step):
+    a, b = np.array([[1e-20, 0, 1e18], [1, 0, 1]])[::step]
+    probe.algebra(a, b, 1, 0)
+    assert_allclose(a[2], 1.01, rtol=1e-14)
+
+
 def test_errors_return_a_status_and_change_nothing(probe):
     tree = tree_of(X[:999])
     before = fingerprint(tree)

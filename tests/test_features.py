@@ -1,3 +1,5 @@
+from itertools import permutations
+
 import numpy as np
 import pytest
 import reference
@@ -73,3 +75,45 @@ def test_indexing_copies():
 def test_unsound_features_are_refused(parts):
     with pytest.raises(ValueError, match=r"weights|NaN"):
         ClusterFeatures(*parts)
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("d", [1, 3, 19])
+@pytest.mark.parametrize("covariance", COVARIANCES)
+def test_a_heavy_mean_keeps_its_digits_in_any_order(seed, d, covariance):
+    rng = np.random.default_rng(seed)
+    X, weights = rng.uniform(1, 2, (3, d)) * [[1e18], [-1e15], [1]], np.array([1e-20, 1e-19, 1])
+    for order in map(list, permutations(range(3))):
+        features = ClusterFeatures.from_points(X[order], weights[order], covariance)
+        summed = ClusterFeatures._zeros(1, d, covariance)
+        summed._add_rows(X[order], weights[order], np.zeros(3, np.intp))
+        for total in features.total(), summed:
+            assert_allclose(total.means[0], weights @ X, rtol=1e-14)
+
+
+@pytest.mark.parametrize("units", [(1, 1, 1), (1e9, 1, 1e-9)])
+@pytest.mark.parametrize(
+    ("matrix", "reason"),
+    [
+        ([[5, 0, 0], [0, 5, 0], [0, 0, -1]], "negative"),
+        ([[1, 0, 0], [0, 1, 0.5], [0, 0.1, 1]], "symmetric"),
+        ([[1, 0, 0], [0, 1, 0.1], [0, 0.1, 0]], "semi-definite"),
+        ([[1, 0.9, 0.9], [0.9, 1, -0.9], [0.9, -0.9, 1]], "semi-definite"),
+    ],
+)
+def test_a_matrix_that_no_rows_could_give_is_refused(units, matrix, reason):
+    with pytest.raises(ValueError, match=reason):
+        ClusterFeatures([2], np.zeros((1, 3)), [np.outer(units, units) * matrix])
+
+
+def test_a_negative_variance_cannot_hide_in_the_sum():
+    with pytest.raises(ValueError, match="negative"):
+        ClusterFeatures([2], [[0, 0]], [[5, -1]])
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_singular_matrix_passes_with_its_rounding(seed):
+    X = np.random.default_rng(seed).normal(size=(3, 200)).astype(np.float32)
+    X[:, 0] = 0
+    features = ClusterFeatures([3], np.zeros((1, 200)), [X.T @ X])
+    assert_allclose(features.covariances[0], X.T @ X / 3, atol=1e-5)

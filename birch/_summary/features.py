@@ -11,6 +11,7 @@ from birch._input.rows import Rows, as_matrix
 
 COVARIANCES = tuple(COVARIANCE_CODES)
 _MEAN = 2  # the first column of the mean, after the weight and the scalar S
+_ROUNDING = 1e-4  # what float32 sums may have done to a correlation, with room to spare
 
 
 def table_width(n_features: int, covariance: str) -> int:
@@ -28,6 +29,21 @@ def check_table(table: Any, n_features: int, covariance: str) -> np.ndarray:
     return table
 
 
+def _check_matrices(sse: np.ndarray) -> np.ndarray:
+    """Return matrices of S made exactly symmetric, if rows could have given them.
+
+    They are judged as correlations, so that a wide column cannot hide a fault in a narrow one.
+    """
+    spreads = np.sqrt(np.einsum("ijj->ij", sse) + np.finfo(np.float64).tiny)
+    bounds = spreads[:, :, None] * spreads[:, None, :]
+    if np.any(np.abs(sse - sse.swapaxes(1, 2)) > _ROUNDING * bounds):
+        raise ValueError("Each matrix in sse must be symmetric.")
+    sse = (sse + sse.swapaxes(1, 2)) / 2
+    if np.any(np.abs(sse) > 2 * bounds) or np.any(np.linalg.eigvalsh(sse / bounds) < -_ROUNDING):
+        raise ValueError("Each matrix in sse must be positive semi-definite.")
+    return sse
+
+
 class ClusterFeatures:
     """Cluster features (n, μ, S), one per entry: a weight, a mean and summed squared deviations.
 
@@ -39,7 +55,8 @@ class ClusterFeatures:
     means : array-like of shape (n, n_features)
     sse : array-like, optional
         S, of shape (n,) for ``spherical`` features, (n, n_features) for ``diag`` or
-        (n, n_features, n_features) for ``full``. The default is 0.
+        (n, n_features, n_features) for ``full``. The default is 0. No variance may be negative, and
+        a matrix must be symmetric and positive semi-definite.
 
     Examples
     --------
@@ -64,6 +81,8 @@ class ClusterFeatures:
         scatter = [sse.reshape(n, -1)] if sse.ndim > 1 else []
         table = np.column_stack([np.asarray(weights, np.float64), trace, means, *scatter])
         self._table = check_table(table, d, self.covariance)
+        if self.covariance == "full":
+            self._table[:, _MEAN + d :] = _check_matrices(sse).reshape(n, -1)
 
     @classmethod
     def _wrap(cls, table: np.ndarray, n_features: int, covariance: str) -> Self:

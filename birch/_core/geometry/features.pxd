@@ -176,13 +176,18 @@ cdef inline void add_row(
     cdef double* mean = feature + MEAN
     cdef double total = feature[WEIGHT] + weight
     cdef double share = weight / total
-    cdef double growth = feature[WEIGHT] * share
+    cdef double growth = feature[WEIGHT] * share, own_weight = feature[WEIGHT]
     cdef vdouble old
     cdef Py_ssize_t j = 0
     feature[WEIGHT] = total
     feature[SSE] += growth * q
     if covariance != SPHERICAL:
         add_scatter(feature, x, growth, d, covariance)
+    if weight > own_weight:  # step from the heavier side, whose digits the union must keep
+        share = own_weight / total
+        for j in range(d):
+            mean[j] = x[j] + share * (mean[j] - x[j])
+        return
     while j + DOUBLE_LANES <= d:
         old = load_doubles(mean + j)
         store_doubles(mean + j, old + spread_double(share) * (load_reals(x + j) - old))

@@ -4,7 +4,7 @@ from cython.parallel cimport prange
 from libc.float cimport FLT_MAX
 from libc.math cimport fabs, fabsf
 
-from birch._core.geometry.features cimport MEAN, SSE, WEIGHT
+from birch._core.geometry.features cimport FULL, MEAN, SPHERICAL, SSE, WEIGHT
 from birch._core.base.rows cimport row_at
 from birch._core.base.runtime cimport BAD_VALUE, BAD_WEIGHT, OK, available_threads, threads_for
 
@@ -66,14 +66,18 @@ cdef bint are_sound_features(
     const double* features, Py_ssize_t count, const Shape* shape
 ) noexcept nogil:
     """Whether features from outside are such as rows within the limits could have made."""
-    cdef Py_ssize_t _, j
+    cdef Py_ssize_t _, j, d = shape.n_features
+    cdef Py_ssize_t diagonal_step = d + 1 if shape.covariance == FULL else 1
     cdef bint is_mean
     for _ in range(count):
         if not (0 < features[WEIGHT] <= 1e20 * largest_weight() and features[SSE] >= 0):
             return False
         for j in range(SSE, shape.width):
-            is_mean = MEAN <= j < MEAN + shape.n_features
+            is_mean = MEAN <= j < MEAN + d
             if not fabs(features[j]) <= (2 * largest_value() if is_mean else 1e300):
+                return False
+        for j in range(0 if shape.covariance == SPHERICAL else d):
+            if features[MEAN + d + j * diagonal_step] < 0:
                 return False
         features += shape.width
     return True
