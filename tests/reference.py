@@ -32,6 +32,18 @@ def criterion(absorption, A, B):
     return distance("intracluster" if absorption == "diameter" else absorption, A, B)
 
 
+def fill_leaf(X, kind, absorption, threshold):
+    """Offer each row in turn to its nearest group. Return the groups."""
+    groups = [X[:1]]
+    for row in X[1:, None]:
+        nearest = np.argmin([distance(kind, group, row) for group in groups])
+        if criterion(absorption, groups[nearest], row) <= threshold:
+            groups[nearest] = np.vstack([groups[nearest], row])
+        else:
+            groups.append(row)
+    return groups
+
+
 def agglomerate(groups, linkage):
     """Merge sets of rows greedily. Return each merge's members and its height."""
     means = np.array([group.mean(axis=0) for group in groups])

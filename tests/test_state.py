@@ -80,6 +80,7 @@ def test_an_ended_tree_is_independent():
 def test_a_state_of_format_1_is_taken_whole(options):
     tree = tree_of(blobs(19_000, 2, 6)[0], **options)
     state = tree._state(resumable=True) | {"version": 1}
+    del state["told_threshold"]
     for nodes in filter(None, [state["nodes"], state["outliers"]]):
         del nodes["has_ended"]
         nodes["n_entries"] = len(nodes["entries"])

@@ -42,6 +42,11 @@ def random_rows(rng):
     ]
 
 
+def assert_same_but_for_readings(tree, unread, readings):
+    """Reading leaves a trace in nothing but the threshold given next, which may not be lower."""
+    assert fingerprint(tree) == (max([unread.threshold, *readings]), *fingerprint(unread)[1:])
+
+
 @pytest.mark.parametrize("seed", range(150))
 def test_invariants_budget_and_totals_across_options(seed):
     rng = np.random.default_rng(seed)
@@ -55,8 +60,9 @@ def test_invariants_budget_and_totals_across_options(seed):
         assert tree.nbytes <= options.get("memory_limit", np.inf)
         assert tree.n_subclusters <= options.get("max_subclusters", np.inf)
         thresholds.append(tree.threshold)
-    assert min(thresholds) >= options.get("threshold", 0)
-    assert fingerprint(tree) == fingerprint(tree_of(X, weights, **options))
+    assert options.get("threshold", 0) <= thresholds[0]
+    assert thresholds == sorted(thresholds)
+    assert_same_but_for_readings(tree, tree_of(X, weights, **options), thresholds[:-1])
 
     expected = ClusterFeatures.from_points(X, weights, options["covariance"]).total()
     small = tree.condense(5)
@@ -85,6 +91,20 @@ def test_same_rows_give_the_same_tree(rng, n, d, ordered):
     assert fingerprint(tree) == expected
 
 
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("absorption", ["balanced", "radius"])
+def test_the_threshold_never_falls(seed, absorption):
+    X, options = blobs(40_000, 3, 20, seed)[0], {"absorption": absorption, "max_subclusters": 100}
+    tree, readings = CFTree(3, **options), []
+    for part in np.split(X, 80):
+        tree.insert(part)
+        tree = tree.copy()
+        readings.append(tree.threshold)
+    assert readings == sorted(readings)
+    assert pickle.loads(pickle.dumps(tree)).threshold == readings[-1]
+    assert_same_but_for_readings(tree, tree_of(X, **options), readings[:-1])
+
+
 def test_rows_of_no_weight_are_as_if_absent(rng):
     X, weights = blobs(50_000, 2, 9)[0], rng.integers(0, 3, 50_000)
     kept = weights > 0
@@ -106,8 +126,8 @@ def test_a_block_is_routed_as_the_paper_says(rng, d, kind, is_weighted):
     state, tree = before.__getstate__(), CFTree(1)
     state["nodes"] |= {"squared_threshold": 1e100, "round_rows": 4096}
     tree.__setstate__(state)
-    X = rng.normal(size=(200, d))
-    weights = np.repeat(rng.integers(1, 9, 20), 10) if is_weighted else np.ones(200)
+    X = rng.normal(size=(120, d))
+    weights = np.repeat(rng.integers(1, 9, 12), 10) if is_weighted else np.ones(120)
     tree.insert(X, weights)
 
     expected = {id(leaf): leaf.features.weights.copy() for leaf in before.leaves()}
@@ -127,6 +147,43 @@ def test_threshold_bounds_the_criterion_in_the_units_of_the_data(rng, d, absorpt
     for factor, n_subclusters in (1 + 1e-9, 1), (1 - 1e-9, 2):
         tree = tree_of(np.vstack([group, row]), threshold=needed * factor, absorption=absorption)
         assert (tree.n_subclusters, tree.threshold) == (n_subclusters, needed * factor)
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("d", [2, 3, 11])
+@pytest.mark.parametrize("kind", DISTANCES)
+def test_a_row_is_offered_to_its_nearest_entry_however_new(seed, d, kind):
+    X = np.random.default_rng(seed).random((33, d))  # the first entry, then one batch
+    threshold = 0.3 * np.sqrt(d)
+    tree = tree_of(X, distance=kind, absorption="euclidean", threshold=threshold)
+    groups = reference.fill_leaf(X, kind, "euclidean", threshold)
+    assert 1 < len(groups) < 30
+    assert_allclose(tree.subclusters().means, [group.mean(axis=0) for group in groups])
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("absorption", ABSORPTIONS)
+def test_rows_and_features_are_absorbed_by_one_rule(seed, absorption):
+    X = np.random.default_rng(seed).random((30, 2))
+    options = {"absorption": absorption, "threshold": 0.2}
+    merged = CFTree(2, **options)
+    for row in X:
+        merged.merge(tree_of(row[None], **options))
+    kind = "variance" if absorption == "balanced" else "euclidean"
+    expected = [group.mean(axis=0) for group in reference.fill_leaf(X, kind, absorption, 0.2)]
+    assert_allclose(merged.subclusters().means, expected)
+    assert fingerprint(tree_of(X, **options)) == fingerprint(merged)
+
+
+@pytest.mark.parametrize("order", [slice(None), slice(None, None, -1)])
+@pytest.mark.parametrize("d", [1, 2, 19])
+def test_a_light_far_row_leaves_a_heavy_mean_its_digits(rng, order, d):
+    X, weights = rng.uniform(1, 2, (2, d)) * [[1e18], [1]], np.array([1e-20, 1])
+    tree = tree_of(X[order], weights[order], threshold=1e10)
+    merged, other = (tree_of(X[[i]], weights[[i]], threshold=1e10) for i in (0, 1)[order])
+    merged.merge(other)
+    for result in tree, merged:
+        assert_allclose(result.subclusters().means, [X[1] + 1e-20 * X[0]], rtol=1e-14)
 
 
 def test_a_split_starts_from_the_farthest_pair():
@@ -153,7 +210,9 @@ def test_delay_split_reads_on_before_it_rebuilds(rng):
     )
     for delay_split in True, False:
         tree = tree_of(X, max_subclusters=100, memory_limit=30_000, delay_split=delay_split)
-        state = tree._state(resumable=True)  # the tree itself, not the finished copy that readers see
+        state = tree._state(
+            resumable=True
+        )  # the tree itself, not the finished copy that readers see
         assert (state["nodes"]["n_rebuilds"] == 0) == (len(state["delayed"]) > 0) == delay_split
         assert tree.n_subclusters <= 100
         assert held(tree).weights == len(X)

@@ -38,11 +38,12 @@ def _export_nodes(handle: py_tree.TreeHandle, outliers: bool) -> dict[str, Any]:
     }
 
 
-def export_state(handle: py_tree.TreeHandle) -> dict[str, Any]:
+def export_state(handle: py_tree.TreeHandle, told_threshold: float) -> dict[str, Any]:
     waiting_rows, waiting_weights = handle.waiting()
     return {
         "version": FORMAT_VERSION,
         "parameters": parameters_of(handle),
+        "told_threshold": told_threshold,
         "nodes": _export_nodes(handle, False),
         "outliers": _export_nodes(handle, True) if handle.plan["outlier_ratio"] else None,
         "delayed": handle.delayed(),
@@ -68,18 +69,20 @@ def upgrade_state(state: Mapping[str, Any]) -> Mapping[str, Any]:
     parts = {
         name: state[name] and state[name] | {"has_ended": False} for name in ("nodes", "outliers")
     }
-    return {**state, **parts, "version": 2}
+    return {**state, **parts, "told_threshold": 0.0, "version": 2}
 
 
-def restore_state(state: Any) -> py_tree.TreeHandle:
-    """Rebuild a tree from a state that may have been damaged on its way."""
+def restore_state(state: Any) -> tuple[py_tree.TreeHandle, float]:
+    """Undo export_state, for a state that may have been damaged on its way."""
     try:
-        handle = _restore(upgrade_state(state))
+        state = upgrade_state(state)
+        handle = _restore(state)
+        told_threshold = _checks.number("told_threshold", state["told_threshold"])
     except (KeyError, IndexError, TypeError) as error:
         raise ValueError(f"The tree's state is incomplete or malformed: {error!r}") from error
     if fault := handle.broken_invariant():
         raise ValueError(f"The tree's state is not that of a valid tree: {fault}.")
-    return handle
+    return handle, told_threshold
 
 
 def _restore(state: Mapping[str, Any]) -> py_tree.TreeHandle:

@@ -90,19 +90,20 @@ class CFTree:
     ) -> None:
         self._hold(create_handle(locals()))
 
-    def _hold(self, handle: py_tree.TreeHandle) -> None:
+    def _hold(self, handle: py_tree.TreeHandle, told_threshold: float = 0.0) -> None:
         self._handle = handle
         self._lock = threading.RLock()
         self._seen_revision: int | None = None
         self._seen: py_tree.TreeHandle | None = None
         self._seen_levels: list[list[Node]] = []
+        self._told_threshold = told_threshold
         self._plan = handle.plan
         self._parameters = parameters_of(handle)
 
     @classmethod
-    def _around(cls, handle: py_tree.TreeHandle) -> Self:
+    def _around(cls, handle: py_tree.TreeHandle, told_threshold: float = 0.0) -> Self:
         tree = cls.__new__(cls)
-        tree._hold(handle)
+        tree._hold(handle, told_threshold)
         return tree
 
     def insert(self, X: Any, sample_weight: Any = None) -> None:
@@ -139,11 +140,12 @@ class CFTree:
     @contextmanager
     def _undone_on(self, *errors: type[BaseException]) -> Iterator[None]:
         with self._lock:
-            before = self._handle.copy()
+            before, told_threshold = self._handle.copy(), self._told_threshold
             try:
                 yield
             except errors:
                 self._handle.swap(before)
+                self._told_threshold = told_threshold
                 raise
 
     def merge(self, other: "CFTree") -> None:
@@ -161,12 +163,12 @@ class CFTree:
     def condense(self, max_subclusters: int) -> Self:
         """Return a new tree with T raised until it has at most this many subclusters: phase 2."""
         max_subclusters = _checks.integer("max_subclusters", max_subclusters)
-        return self._around(self._snapshot().snapshot(max_subclusters))
+        return self._around(self._snapshot().snapshot(max_subclusters), self._told_threshold)
 
     def copy(self) -> Self:
         """Return an independent tree that goes on exactly as this one would."""
         with self._lock:
-            return self._around(self._handle.copy())
+            return self._around(self._handle.copy(), self._told_threshold)
 
     __copy__ = copy
 
@@ -175,7 +177,7 @@ class CFTree:
 
     def _ended(self) -> Self:
         """Return an independent tree that reads as this one does, and holds no raw rows."""
-        return self._around(self._snapshot().copy())
+        return self._around(self._snapshot().copy(), self._told_threshold)
 
     def _snapshot(self) -> py_tree.TreeHandle:
         """Return the tree as it would be if the scan ended here. It is never changed."""
@@ -271,8 +273,18 @@ class CFTree:
 
     @property
     def threshold(self) -> float:
-        """T as it stands, in the data's units."""
-        return math.sqrt(self._snapshot().counters()["squared_threshold"])
+        """T as it stands, in the data's units. It never falls from one reading to the next.
+
+        To be read now, the tree may need a higher T than it settles on once more rows are in.
+        The higher one, which bounds the subclusters too, is then given until T passes it.
+        """
+        with self._lock:
+            self._told_threshold = self._threshold_to_tell()
+            return self._told_threshold
+
+    def _threshold_to_tell(self) -> float:
+        squared_threshold = self._snapshot().counters()["squared_threshold"]
+        return max(math.sqrt(squared_threshold), self._told_threshold)
 
     @property
     def height(self) -> int:
@@ -307,17 +319,18 @@ class CFTree:
             return (
                 f"<CFTree: {self.n_samples:,} rows × {self.n_features} in {self.n_subclusters:,} "
                 f"subclusters{f' and {n_outliers:,} outliers' if n_outliers else ''}, "
-                f"height {self.height}, {self.absorption} ≤ {self.threshold:.4g}, "
+                f"height {self.height}, {self.absorption} ≤ {self._threshold_to_tell():.4g}, "
                 f"{self.nbytes / 1024:,.0f} KiB>"
             )
 
     def _state(self, resumable: bool) -> dict[str, Any]:
         """Return the tree as plain values. Only a resumable state has waiting and delayed rows."""
         with self._lock:
-            return tree_state.export_state(self._handle if resumable else self._snapshot())
+            handle = self._handle if resumable else self._snapshot()
+            return tree_state.export_state(handle, self._told_threshold)
 
     def __getstate__(self) -> dict[str, Any]:
         return self._state(resumable=False)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._hold(tree_state.restore_state(state))
+        self._hold(*tree_state.restore_state(state))

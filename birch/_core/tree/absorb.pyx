@@ -5,7 +5,7 @@ from libc.string cimport memmove
 
 from birch._core.geometry.features cimport (
     BALANCED, EUCLIDEAN, INTERCLUSTER, MANHATTAN, MEAN, SPHERICAL, SSE, WEIGHT, Covariance,
-    Measure, add_row, is_over_cap, line_of, measure_at, set_to_row, squared_gap,
+    Measure, VARIANCE, gap, manhattan_gap, add_row, is_over_cap, line_of, measure_at, set_to_row, squared_gap,
 )
 from birch._core.search.nearest cimport Candidates, find_nearest
 from birch._core.tree.pages cimport entry_at, page_at, routing_at
@@ -79,32 +79,30 @@ cdef inline bint admits(
     )
 
 
-cdef inline bint settle_miss(
-    const Tree* tree, Page* leaf, Batch batch, const real* x, double weight, Py_ssize_t d,
-    Measure absorption,
+cdef inline double* nearest_with_newer(
+    const Tree* tree, Page* leaf, Batch batch, double* nearest, const real* x, double weight,
+    double* q, Py_ssize_t d, Measure kind,
 ) noexcept nogil:
-    """Try the nearest of the entries that are newer than the row's choice, then one of its own."""
-    cdef double q, least = INFINITY
-    cdef double* nearest = NULL
+    """Set a row's choice against the entries that are newer than it. `q` follows the winner."""
     cdef double* entry = entry_at(tree, leaf, batch.n_known)
-    cdef int32_t _
-    for _ in range(batch.n_known, leaf.count):
-        q = squared_gap(x, entry + MEAN, d)
-        nearest, least = entry if q < least else nearest, min(q, least)
+    cdef double apart = manhattan_gap(x, nearest + MEAN, d) if kind == MANHATTAN else q[0]
+    cdef double cost, least = measure_at(kind, nearest, weight, 0, apart)
+    cdef int32_t slot, at = -1
+    for slot in range(batch.n_known, leaf.count):
+        apart = gap(kind == MANHATTAN, x, entry + MEAN, d)
+        cost = measure_at(kind, entry, weight, 0, apart)
+        at = at + (slot - at) * (cost < least)
+        least = min(cost, least)
         entry += tree.plan.shape.width
-    if nearest != NULL and admits(tree, nearest, weight, least, absorption):
-        add_row(nearest, x, weight, least, d, tree.plan.shape.covariance)
-    elif batch.may_grow and leaf.count < tree.plan.leaf_capacity:
-        set_to_row(entry, x, weight, &tree.plan.shape)
-        leaf.count += 1
-    else:
-        return False
-    return True
+    if at >= 0:
+        nearest = entry_at(tree, leaf, at)
+        q[0] = squared_gap(x, nearest + MEAN, d)
+    return nearest
 
 
 cdef inline int32_t absorb_batch(
     const Tree* tree, Page* leaf, Rows rows, const real* x, Batch batch, Py_ssize_t d,
-    Measure absorption, Covariance covariance,
+    Measure routing, Measure absorption, Covariance covariance,
 ) noexcept nogil:
     """Return how many rows were deferred. `x` comes in only to select the rows' type."""
     cdef double* entries = entry_at(tree, leaf, 0)
@@ -116,9 +114,14 @@ cdef inline int32_t absorb_batch(
         x, weight = <const real*>row_at(&rows, batch.order[i]), weight_at(&rows, batch.order[i])
         entry = entries + batch.choices[i] * width
         q = squared_gap(x, entry + MEAN, d)
+        if leaf.count > batch.n_known:
+            entry = nearest_with_newer(tree, leaf, batch, entry, x, weight, &q, d, routing)
         if admits(tree, entry, weight, q, absorption):
             add_row(entry, x, weight, q, d, covariance)
-        elif not settle_miss(tree, leaf, batch, x, weight, d, absorption):
+        elif batch.may_grow and leaf.count < tree.plan.leaf_capacity:
+            set_to_row(entry_at(tree, leaf, leaf.count), x, weight, &tree.plan.shape)
+            leaf.count += 1
+        else:
             batch.deferred[n_deferred] = batch.order[i]
             n_deferred += 1
     return n_deferred
@@ -131,13 +134,13 @@ cdef int32_t absorb_by_case(
     cdef Py_ssize_t d = rows.n_features
     cdef Measure absorption = tree.plan.absorption
     cdef Covariance covariance = tree.plan.shape.covariance
-    if absorption != BALANCED or covariance != SPHERICAL:
-        return absorb_batch(tree, leaf, rows, x, batch, d, absorption, covariance)
+    if tree.plan.leaf_routing != VARIANCE or absorption != BALANCED or covariance != SPHERICAL:
+        return absorb_batch(tree, leaf, rows, x, batch, d, tree.plan.leaf_routing, absorption, covariance)
     if d == 2:
-        return absorb_batch(tree, leaf, rows, x, batch, 2, BALANCED, SPHERICAL)
+        return absorb_batch(tree, leaf, rows, x, batch, 2, VARIANCE, BALANCED, SPHERICAL)
     if d == 3:
-        return absorb_batch(tree, leaf, rows, x, batch, 3, BALANCED, SPHERICAL)
-    return absorb_batch(tree, leaf, rows, x, batch, d, BALANCED, SPHERICAL)
+        return absorb_batch(tree, leaf, rows, x, batch, 3, VARIANCE, BALANCED, SPHERICAL)
+    return absorb_batch(tree, leaf, rows, x, batch, d, VARIANCE, BALANCED, SPHERICAL)
 
 
 cdef void visit_leaf(
@@ -148,7 +151,7 @@ cdef void visit_leaf(
     cdef Page* leaf = page_at(tree, visit.leaf)
     cdef int32_t n_before = leaf.count, done = 0
     # Rounds are short while leaves keep changing, and then choices go stale sooner.
-    cdef int32_t size = BATCH if tree.round_rows > 2048 else BATCH // 4
+    cdef int32_t size = BATCH // 2 if tree.round_rows > 2048 else BATCH // 4
     cdef Batch batch = Batch(NULL, &choices[0], 0, 0, may_grow, order + visit.start)
     while done < visit.count:
         batch.order, batch.count = order + visit.start + done, min(size, visit.count - done)
@@ -159,6 +162,7 @@ cdef void visit_leaf(
         else:
             batch.deferred += absorb_by_case(tree, leaf, rows[0], <const double*>NULL, batch)
         done += batch.count
+        size = BATCH // 4 if leaf.count > batch.n_known else min(2 * size, BATCH)
         if batch.deferred - (order + visit.start) > done // 2:
             # The leaf is about to split, and the rest would only be deferred one by one.
             memmove(
