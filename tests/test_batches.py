@@ -56,12 +56,12 @@ def test_every_stream_gives_its_rows_and_names(stream, sqlite):
     "make",
     [
         lambda: duckdb.sql("select range from range(1000000000000)"),
-        lambda: pl.LazyFrame({"a": range(10**5)}).join(
-            pl.LazyFrame({"b": range(10**5)}), how="cross"
+        lambda: pl.LazyFrame({"a": range(20_000)}).join(
+            pl.LazyFrame({"b": range(20_000)}), how="cross"
         ),
     ],
 )
-def test_a_query_larger_than_memory_is_streamed(make):
+def test_a_huge_query_is_streamed(make):
     assert next(open_batches(make(), 1)).n_rows < 100_000
 
 

@@ -161,9 +161,27 @@ def test_columns_of_one_shuffled_array_stay_together(scheduler):
 def test_no_position_is_trusted_after_a_shuffle(scheduler):
     frame = merged(dd.from_pandas(TABLE, 6))
     rows = frame[["x", "y"]]
-    for pair in (rows, IDS), (rows, frame.w.values), (rows.values, frame.w.values):
+    apart = dd.from_pandas(TABLE[["w", "key"]], 6)
+    pairs = [
+        (rows, IDS),
+        (rows, frame.w.values),
+        (rows.values, frame.w.values),
+        (rows, merged(apart).w),
+        tuple(
+            table.set_index("key", divisions=[0, 50, 99])[columns]
+            for table, columns in ((dd.from_pandas(TABLE, 6), ["x"]), (apart, "w"))
+        ),
+    ]
+    for pair in pairs:
         with pytest.raises(ValueError, match="no fixed order"):
             gathered(*pair)
+
+
+def test_a_unique_index_matches_rows_out_of_two_shuffles(scheduler):
+    frame, divisions = dd.from_pandas(TABLE, 6), [-1999.0, -900.0, 0.0]
+    rows = frame[["x", "y"]].set_index("y", divisions=divisions)
+    weights = frame[["w", "y"]].set_index("y", divisions=divisions).w
+    assert_array_equal(gathered(rows, weights), np.c_[IDS, IDS][::-1])
 
 
 def test_mismatched_weights_are_refused():

@@ -8,6 +8,7 @@ import numpy as np
 from narwhals.dependencies import is_duckdb_relation, is_polars_lazyframe
 
 from birch._input.columns import check_names
+from birch._input.frames import is_query
 from birch._input.rows import Rows
 
 # Enough to hide the cost of opening a batch, and only 50 MB of 768-wide float32 vectors.
@@ -22,7 +23,7 @@ def open_batches(batches: Any, n_threads: int) -> Iterator[Rows]:
     if isinstance(batches, str | bytes | PathLike):
         raise ValueError("Expected an iterable of batches, not a path. Open it with its library.")
     # A query would be run just to tell its shape.
-    if not _is_query(batches) and len(getattr(batches, "shape", ())) == 2:
+    if not is_query(batches) and len(getattr(batches, "shape", ())) == 2:
         raise ValueError("Expected an iterable of batches, not a single array. Use fit.")
     return _opened(batches, n_threads)
 
@@ -37,12 +38,8 @@ def is_one_shot(batches: Any) -> bool:
     return isinstance(batches, Iterator) or _is_cursor(batches)
 
 
-def _is_query(batches: Any) -> bool:
-    return is_polars_lazyframe(batches) or is_duckdb_relation(batches)
-
-
 def _is_cursor(batches: Any) -> bool:
-    return not _is_query(batches) and hasattr(batches, "fetchmany")
+    return not is_query(batches) and hasattr(batches, "fetchmany")
 
 
 def _opened(batches: Any, n_threads: int) -> Iterator[Rows]:

@@ -11,10 +11,12 @@ from typing import Any
 
 import numpy as np
 
-_NUMBER_KINDS = "biuf"
+NUMBER_KINDS = "biuf"
 _TEXT = (str, bytes, bytearray, memoryview)
 _TIMES = (date, time, timedelta, np.datetime64, np.timedelta64)
-_ADVICE = "Drop or encode text and times, or convert them to numbers in a unit of your choice."
+TEXT_OR_TIME_ADVICE = (
+    "Drop or encode text and times, or convert them to numbers in a unit of your choice."
+)
 
 
 class BadCell(Exception):
@@ -46,19 +48,19 @@ def _length_of(cell: Any) -> int | None:
 def cell_shape(cells: Iterable[Any]) -> tuple[int, ...]:
     """Return (width,) if the first cell that is not missing is a vector, and otherwise ()."""
     width = _length_of(next((cell for cell in cells if not _is_missing(cell)), None))
-    return () if width is None else (width,)
+    return (width,) if width else ()
 
 
 def as_floats(values: Any) -> np.ndarray:
     """Return C-ordered floats of the narrowest type that holds an array's values."""
     if type(values) is not np.ndarray:
         values = np.asanyarray(values)
-        if isinstance(values, np.ma.MaskedArray) and values.dtype.kind in _NUMBER_KINDS + "O":
+        if isinstance(values, np.ma.MaskedArray) and values.dtype.kind in NUMBER_KINDS + "O":
             values = np.where(np.ma.getmaskarray(values), np.float32(np.nan), values.data)
         values = np.asarray(values)
     if values.dtype in (np.float32, np.float64) and values.flags.carray:
         return values
-    if values.dtype.kind not in _NUMBER_KINDS:
+    if values.dtype.kind not in NUMBER_KINDS:
         return _objects_as_floats(values)
     dtype = np.float32 if np.can_cast(values.dtype, np.float32) else np.float64
     with np.errstate(over="ignore"):
@@ -67,18 +69,16 @@ def as_floats(values: Any) -> np.ndarray:
 
 def list_as_floats(cells: Any) -> np.ndarray:
     """Convert a flat sequence, in which NumPy alone would make text of all beside one text."""
-    return _objects_as_floats(np.fromiter(cells, object))
+    return _objects_as_floats(cells if type(cells) is np.ndarray else np.fromiter(cells, object))
 
 
 def rows_as_floats(rows: Any, width: int) -> np.ndarray:
     """Convert a sequence of rows, each of which must have ``width`` cells."""
-    if any(
-        issubclass(kind, np.ndarray) and kind is not np.ndarray for kind in set(map(type, rows))
-    ):
+    if any(issubclass(kind, np.ma.MaskedArray) for kind in set(map(type, rows))):
         rows = [row.tolist() if isinstance(row, np.ma.MaskedArray) else row for row in rows]
     with suppress(ValueError, TypeError):  # the cause is found below
         array = np.array(list(rows))
-        if array.dtype.kind in _NUMBER_KINDS and array.shape == (len(rows), width):
+        if array.dtype.kind in NUMBER_KINDS and array.shape == (len(rows), width):
             return as_floats(array)
     rows = [[None] * width if _is_missing(row) else row for row in rows]
     for index, row in enumerate(rows):
@@ -119,9 +119,9 @@ def _as_float(cell: Any) -> float:
         return np.nan
     if isinstance(cell, _TEXT):
         plain = cell.item() if isinstance(cell, np.generic) else cell
-        raise BadCell(f"the text {short_repr(plain)}", _ADVICE)
+        raise BadCell(f"the text {short_repr(plain)}", TEXT_OR_TIME_ADVICE)
     if isinstance(cell, _TIMES):
-        raise BadCell(f"the time {cell}", _ADVICE)
+        raise BadCell(f"the time {cell}", TEXT_OR_TIME_ADVICE)
     if isinstance(cell, Complex) and not isinstance(cell, Real):
         raise BadCell(str(cell), "Complex data not supported.")
     if _length_of(cell) is not None:

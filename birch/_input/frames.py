@@ -1,16 +1,24 @@
-"""Frames and series as sources of rows. A column holds one number a row, or one vector."""
+"""Frames as sources of rows. A column holds one number a row, or one vector."""
 
-from bisect import bisect_right
-from functools import cached_property, partial
-from itertools import accumulate
+import math
+from collections.abc import Callable
+from functools import partial
+from itertools import groupby
 from typing import Any
 
-import narwhals.stable.v2 as nw
+import narwhals as nw
 import numpy as np
 from narwhals import dependencies
 
-from birch._input.arrays import List, Reader, Source
-from birch._input.cells import BadCell, as_floats, cell_shape, rows_as_floats
+from birch._input.arrays import Reader, Source
+from birch._input.cells import NUMBER_KINDS, BadCell, as_floats
+from birch._input.series import open_column
+
+_INTEGERS = (nw.Int8, nw.Int16, nw.Int32, nw.Int64, nw.UInt8, nw.UInt16, nw.UInt32, nw.UInt64)
+_FLOAT_TYPES: dict[type, type] = {
+    **dict.fromkeys((*_INTEGERS, nw.Boolean, nw.Float64), np.float64),
+    nw.Float32: np.float32,
+}
 
 
 def open_frame(X: Any) -> Source | None:
@@ -20,44 +28,52 @@ def open_frame(X: Any) -> Source | None:
             X = pa.Table.from_batches([X])
         elif isinstance(X, pa.Array):
             X = pa.chunked_array([X])
-    X = nw.from_native(X, allow_series=True, pass_through=True)
-    if isinstance(X, nw.LazyFrame):
-        way = "birch.dask" if X.implementation.is_dask() else "fit_batches, or collect it"
-        raise ValueError(f"The shape of a lazy frame is not known. Use {way}.")
-    if isinstance(X, nw.Series):
-        return _open_column(X)
-    return Frame(X) if isinstance(X, nw.DataFrame) else None
+    if dependencies.is_into_dataframe(X):
+        return Frame(nw.from_native(X, eager_only=True))
+    if dependencies.is_into_series(X):
+        return open_column(nw.from_native(X, series_only=True))
+    if dependencies.is_dask_dataframe(X):
+        raise ValueError("The shape of a Dask frame is not known. Use birch.dask.")
+    if is_query(X):
+        raise ValueError("The shape of a lazy query is not known. Use fit_batches, or collect it.")
+    return None
+
+
+def is_query(X: Any) -> bool:
+    """Return whether X is a lazy frame that its library can stream."""
+    return dependencies.is_polars_lazyframe(X) or dependencies.is_duckdb_relation(X)
 
 
 class Frame(Source):
-    """Columns side by side. Plain numbers are converted together, anything else by column."""
+    """Parts side by side: each run of columns of plain numbers, and each other column."""
 
     def __init__(self, frame: nw.DataFrame[Any]) -> None:
         self._frame = frame
-        self._dtypes = set(frame.schema.values())
-        self.is_plain = all(map(_is_plain, self._dtypes))
-        self.shape = frame.shape if self.is_plain else (len(frame), self._starts[-1])
-
-    @cached_property
-    def _columns(self) -> list[Source]:
-        return [_open_column(series) for series in self._frame.iter_columns()]
-
-    @cached_property
-    def _starts(self) -> list[int]:
-        """The first feature of each column, and then the number of features."""
-        widths = (column.shape[1] if len(column.shape) == 2 else 1 for column in self._columns)
-        return list(accumulate(widths, initial=0))
+        self._parts: list[Source] = []
+        self._vectors: dict[int, int] = {}  # from a column's position to its width
+        float_types, start = _float_types(frame), 0
+        self.is_plain = all(float_types)
+        for is_plain, run in groupby(float_types, key=bool):
+            types = list(run)
+            stop = start + len(types)
+            if is_plain:
+                block = frame if self.is_plain else frame[:, start:stop]
+                self._parts.append(_Numbers(block, set(types) == {np.float32}))
+            else:
+                for position in range(start, stop):
+                    self._parts.append(column := open_column(frame[:, position]))
+                    if len(column.shape) == 2:
+                        self._vectors[position] = column.shape[1]
+            start = stop
+        self.shape = len(frame), sum(map(_width, self._parts))
 
     @property
     def is_float32(self) -> bool:
-        if self.is_plain:
-            return self._dtypes == {nw.Float32()}
-        return all(column.is_float32 for column in self._columns)
+        return all(part.is_float32 for part in self._parts)
 
     @property
     def names(self) -> np.ndarray | None:
-        names = self._frame.columns
-        types = {type(name).__qualname__ for name in names}
+        types = {type(name).__qualname__ for name in self._frame.columns}
         if "str" not in types:
             return None
         if len(types) > 1:
@@ -66,138 +82,68 @@ class Frame(Source):
                 f"your input has {sorted(types)} as column name types. Convert them all to "
                 "strings, with X.columns = X.columns.astype(str) for example."
             )
-        if not self.is_plain:
-            names = [
-                name if len(column.shape) == 1 else f"{name}[{index}]"
-                for name, column in zip(names, self._columns, strict=True)
-                for index in range(column.shape[1] if len(column.shape) == 2 else 1)
-            ]
-        return np.array(names, dtype=object)
+        return np.array(self._per_feature("{}[{}]".format), dtype=object)
 
     def describe_column(self, column: int) -> str:
-        name = self._frame.columns[bisect_right(self._starts, column) - 1]
-        return f"column {column} ({name!r})"
+        return f"column {column} ({self._per_feature(lambda name, _: name)[column]!r})"
+
+    def _per_feature(self, name_in_vector: Callable[[str, int], str]) -> list[str]:
+        names = list(self._frame.columns)
+        for position, width in reversed(self._vectors.items()):
+            name = names[position]
+            names[position : position + 1] = [name_in_vector(name, i) for i in range(width)]
+        return names
 
     def reader(self) -> Reader:
-        if self.is_plain:
-            return self._read_together
-        return partial(self._read_by_column, [column.reader() for column in self._columns])
+        readers = [part.reader() for part in self._parts]
+        if len(readers) == 1 and len(self._parts[0].shape) == 2:
+            return readers[0]
+        return partial(self._read_parts, readers)
 
-    def _read_together(self, span: slice) -> np.ndarray:
-        part = self._frame if span == slice(0, self.shape[0]) else self._frame[span]
-        if part.implementation.is_pandas():  # which would box mixed and nullable types
-            dtype = np.float32 if self.is_float32 else np.float64
-            return as_floats(part.to_native().to_numpy(dtype, na_value=np.nan))
-        return as_floats(part.to_numpy())
-
-    def _read_by_column(self, readers: list[Reader], span: slice) -> np.ndarray:
-        parts = []
-        for start, read in zip(self._starts, readers, strict=False):
-            try:
-                parts.append(read(span))
-            except BadCell as bad:
-                raise bad.moved(columns=start) from None
-        return np.ascontiguousarray(np.column_stack(parts))
+    def _read_parts(self, readers: list[Reader], span: slice) -> np.ndarray:
+        arrays = []
+        try:
+            for read in readers:
+                arrays.append(read(span))
+        except BadCell as bad:
+            raise bad.moved(columns=sum(map(_width, self._parts[: len(arrays)]))) from None
+        return np.ascontiguousarray(np.column_stack(arrays))
 
 
-def _is_plain(dtype: Any) -> bool:
-    is_long = dtype == nw.Int128 or dtype == nw.UInt128  # NumPy has no such type
-    return (dtype.is_integer() and not is_long) or dtype.is_float() or dtype == nw.Boolean
+class _Numbers(Source):
+    """Columns of plain numbers, which their library converts together."""
 
-
-def _open_column(series: nw.Series[Any]) -> Source:
-    native = series.to_native()
-    if series.implementation.is_pyarrow():
-        return _ArrowColumn(native)
-    if series.implementation.is_polars():
-        return _PolarsColumn(native)
-    if hasattr(native.dtype, "pyarrow_dtype"):
-        return _ArrowColumn(native.array.__arrow_array__())
-    return List(native.to_numpy()) if native.dtype == object else _PandasColumn(native)
-
-
-class _Column(Source):
-    """A typed column. Subclasses give the cells of a span as NumPy values."""
-
-    def __init__(self, column: Any) -> None:
-        self._column = column
-        self.shape = (len(column), *self._cell_shape())
-
-    def _cell_shape(self) -> tuple[int, ...]:
-        return ()
-
-    def _cells(self, span: slice) -> np.ndarray:
-        raise NotImplementedError
+    def __init__(self, frame: nw.DataFrame[Any], is_float32: bool) -> None:
+        self.shape, self._frame, self._is_float32 = frame.shape, frame, is_float32
 
     @property
     def is_float32(self) -> bool:
-        try:
-            return self._cells(slice(0, 1)).dtype == np.float32
-        except BadCell:  # the scan will say where
-            return False
+        return self._is_float32
 
     def reader(self) -> Reader:
-        return lambda span: as_floats(self._cells(span))
+        return self._read
+
+    def _read(self, span: slice) -> np.ndarray:
+        frame, is_whole = self._frame, span == slice(0, self.shape[0])
+        if frame.implementation.is_pandas():  # narwhals would box mixed and nullable types
+            part = frame.to_native() if is_whole else frame.to_native().iloc[span]
+            dtype = np.float32 if self._is_float32 else np.float64
+            return as_floats(part.to_numpy(dtype, na_value=np.nan))
+        return as_floats((frame if is_whole else frame[span]).to_numpy())
 
 
-class _PandasColumn(_Column):
-    def _cells(self, span: slice) -> np.ndarray:
-        return np.asarray(self._column.array[span])
+def _width(part: Source) -> int:
+    return math.prod(part.shape[1:])
 
 
-class _PolarsColumn(_Column):
-    def _cell_shape(self) -> tuple[int, ...]:
-        pl, column = dependencies.get_polars(), self._column
-        if column.dtype == pl.Array:
-            return (column.dtype.size,)
-        return cell_shape(column) if column.dtype == pl.List else ()
-
-    def _cells(self, span: slice) -> np.ndarray:
-        pl, part = dependencies.get_polars(), self._column[span]
-        if len(self.shape) == 1:
-            return self._flat(part)
-        width = self.shape[1]
-        if part.null_count() or (part.dtype == pl.List and (part.list.len() != width).any()):
-            return rows_as_floats(part.to_list(), width)
-        return self._flat(part.explode()).reshape(-1, width)
-
-    @staticmethod
-    def _flat(cells: Any) -> np.ndarray:
-        if cells.dtype.is_nested():  # to_numpy would spread these over a further axis
-            return np.fromiter(cells.to_list(), object)
-        if cells.dtype.is_integer() or cells.dtype.is_decimal():
-            cells = cells.cast(float)
-        return cells.to_numpy()
+def _float_types(frame: nw.DataFrame[Any]) -> list[type | None]:
+    """Return for each column the floats that it is read as, or None unless it is plain numbers."""
+    if frame.implementation.is_pandas():  # translating its types takes longer than reading it
+        return list(map(_float_type_in_pandas, frame.to_native().dtypes.tolist()))
+    return [_FLOAT_TYPES.get(type(dtype)) for dtype in frame.schema.values()]
 
 
-class _ArrowColumn(_Column):
-    def _cell_shape(self) -> tuple[int, ...]:
-        if self._decoded(self._column[:0]).type.num_fields == 0:  # not nested
-            return ()
-        return cell_shape(cell.as_py() for cell in self._column)
-
-    def _cells(self, span: slice) -> np.ndarray:
-        import pyarrow.compute as pc
-
-        part = self._decoded(self._column[span])
-        if len(self.shape) == 1:
-            return part.to_numpy(zero_copy_only=False)
-        width = self.shape[1]
-        if part.null_count or (pc.list_value_length(part).to_numpy() != width).any():
-            return rows_as_floats(part.to_pylist(), width)
-        return self._decoded(part.flatten()).to_numpy(zero_copy_only=False).reshape(-1, width)
-
-    @classmethod
-    def _decoded(cls, cells: Any) -> Any:
-        """Return one plain array. Arrow's own way to NumPy loses the nulls of encoded ones."""
-        import pyarrow as pa
-        import pyarrow.compute as pc
-
-        if isinstance(cells, pa.ChunkedArray):
-            chunks = [cls._decoded(chunk) for chunk in cells.chunks or [pa.nulls(0, cells.type)]]
-            return chunks[0] if len(chunks) == 1 else pa.concat_arrays(chunks)
-        if isinstance(cells, pa.DictionaryArray):
-            return cls._decoded(cells.dictionary_decode())
-        if isinstance(cells, pa.RunEndEncodedArray):
-            return cls._decoded(pc.run_end_decode(cells))
-        return cells.storage if isinstance(cells, pa.FixedShapeTensorArray) else cells
+def _float_type_in_pandas(dtype: Any) -> type | None:
+    if dtype.kind not in NUMBER_KINDS:
+        return None
+    return np.float32 if getattr(dtype, "numpy_dtype", dtype).type is np.float32 else np.float64

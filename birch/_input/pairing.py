@@ -17,6 +17,10 @@ from birch._input.rows import Rows
 # How the keys begin that mark Dask's disk and peer-to-peer shuffles. Neither keeps an order.
 _UNORDERED_SHUFFLES = ("zpartd-", "shuffle-barrier-")
 _USE_A_COLUMN = "Make the weights a column of the frame, and take X and sample_weight from that."
+_NO_ORDER = (
+    "X or sample_weight comes out of a shuffle that the other does not share, in no fixed order, "
+    f"so they cannot be matched. {_USE_A_COLUMN}"
+)
 
 
 def is_frame(X: Any) -> bool:
@@ -48,8 +52,19 @@ def _pair_by_index(X: Any, weights: Any) -> list[Delayed]:
         weights = weights.repartition(divisions=X.divisions, force=True)
     if weights.npartitions != X.npartitions:
         raise ValueError(f"sample_weight must have the same partitions as X. {_USE_A_COLUMN}")
+    # Rows out of two different shuffles are told apart only by an index that is sorted and unique.
+    may_differ = not are_co_aligned(X.expr, weights.expr) and bool(
+        _shuffles(X) | _shuffles(weights)
+    )
+    if may_differ and not (X.known_divisions and weights.known_divisions):
+        raise ValueError(_NO_ORDER)
     pairs = X.map_partitions(
-        _checked_pair, weights, meta=X._meta, enforce_metadata=False, clear_divisions=True
+        _checked_pair,
+        weights,
+        may_differ,
+        meta=X._meta,
+        enforce_metadata=False,
+        clear_divisions=True,
     )
     # The optimiser spares reading unused columns, but may give rows and weights a shuffle each,
     # or join their files into different partitions. Its plan is taken only if it has not.
@@ -58,9 +73,11 @@ def _pair_by_index(X: Any, weights: Any) -> list[Delayed]:
     return parts_of(planned if is_one_source else pairs, optimize=False)
 
 
-def _checked_pair(part: Any, weights: Any) -> tuple[Any, Any]:
+def _checked_pair(part: Any, weights: Any, must_be_unique: bool) -> tuple[Any, Any]:
     if not part.index.equals(weights.index):
         raise ValueError(f"sample_weight and X differ in a partition's index. {_USE_A_COLUMN}")
+    if must_be_unique and not part.index.is_unique:
+        raise ValueError(_NO_ORDER)
     return part, weights
 
 
@@ -71,10 +88,7 @@ def _pair_by_position(X: Any, weights: Any) -> list[tuple[Delayed, Delayed]]:
         weights = da.from_array(_in_memory(weights), chunks=-1)
     parts = parts_of(X, optimize=False)
     if _shuffles(parts[0]) != _shuffles(weights):
-        raise ValueError(
-            "X or sample_weight comes out of a shuffle, in no fixed order, so they cannot be "
-            f"matched by position. {_USE_A_COLUMN}"
-        )
+        raise ValueError(_NO_ORDER)
     if is_frame(X) or np.isnan(X.shape[0]):
         sizes = dask.compute(*map(dask.delayed(_count_rows), parts))
     else:

@@ -175,7 +175,7 @@ def _check_shape(shape: tuple[int, ...], may_be_empty: bool) -> tuple[int, int]:
 
 def _open_weights(weights: Any, n_rows: int) -> Source:
     if isinstance(weights, Real):
-        weights = np.broadcast_to(weights, n_rows)
+        weights = np.broadcast_to(np.asarray(weights), n_rows)
     source = _open(weights, "sample_weight")
     if source.shape != (n_rows,):
         raise ValueError(f"sample_weight has shape {source.shape}, but X has {n_rows} rows.")
