@@ -89,7 +89,8 @@ STEPS = {
 def test_weights_stay_with_their_rows(scheduler, folder, step, is_derived):
     frame = STEPS[step](dd.read_parquet(folder))
     if is_derived:
-        found = gathered(frame.fillna(0).astype("f4")[["x", "y"]], frame.w.abs() + 0 * frame.y)
+        rows = frame.fillna(0).astype("f4")[["x", "y"]]
+        found = gathered(rows - 0 * rows.mean(), frame.w.abs() + 0 * frame.y)
     else:
         found = gathered(frame[["x", "y"]], frame.w)
     assert_array_equal(found[:, 0], found[:, 2])
@@ -107,7 +108,8 @@ def test_labels_can_be_assigned_to_their_frame(scheduler, folder, step, is_deriv
         assert_array_equal(result.label, result.w)
 
 
-def test_unused_columns_are_not_read(folder, monkeypatch):
+@pytest.mark.parametrize("step", ["nothing", "merge", "filter"])
+def test_unused_columns_are_not_read(folder, monkeypatch, step):
     seen, read = set(), dd.io.parquet.arrow.ArrowDatasetEngine.read_partition
 
     def spy(fs, pieces, columns, *args, **kwargs):
@@ -115,7 +117,7 @@ def test_unused_columns_are_not_read(folder, monkeypatch):
         return read(fs, pieces, columns, *args, **kwargs)
 
     monkeypatch.setattr(dd.io.parquet.arrow.ArrowDatasetEngine, "read_partition", spy)
-    frame = dd.read_parquet(folder)
+    frame = STEPS[step](dd.read_parquet(folder))
     gathered(frame[["x", "y"]], frame.w)
     assert {"x", "y", "w"} <= seen
     assert "unused0" not in seen

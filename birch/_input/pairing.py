@@ -69,8 +69,19 @@ def _pair_by_index(X: Any, weights: Any) -> list[Delayed]:
     # The optimiser spares reading unused columns, but may give rows and weights a shuffle each,
     # or join their files into different partitions. Its plan is taken only if it has not.
     planned = pairs.optimize(fuse=False)
-    is_one_source = are_co_aligned(*planned.expr.dependencies())
-    return parts_of(planned if is_one_source else pairs, optimize=False)
+    is_split = len(set(map(_origins, planned.expr.dependencies()))) > 1
+    return parts_of(pairs if is_split else planned, optimize=False)
+
+
+def _origins(expression: Any) -> frozenset[str]:
+    """Name the steps of a plan that read rows, or move them between partitions."""
+    from dask.dataframe.dask_expr._expr import Blockwise
+
+    return frozenset(
+        step._name
+        for step in expression.walk()
+        if not (isinstance(step, Blockwise) and step.dependencies())
+    )
 
 
 def _checked_pair(part: Any, weights: Any, must_be_unique: bool) -> tuple[Any, Any]:
