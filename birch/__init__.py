@@ -1,5 +1,6 @@
 """BIRCH clustering: summarise rows in a CF-tree in one scan, then cluster the summary."""
 
+import sys
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from birch._estimators.birch import Birch
     from birch._estimators.kmeans import BirchKMeans
     from birch._estimators.mixture import BirchGaussianMixture
-    from birch._io.files import load, save
+    from birch._files import load, save
 
 __version__ = "0.1.0"
 __all__ = [
@@ -37,10 +38,14 @@ _LAZY_NAMES = {
     "Birch": "_estimators.birch",
     "BirchKMeans": "_estimators.kmeans",
     "BirchGaussianMixture": "_estimators.mixture",
-    "load": "_io.files",
-    "save": "_io.files",
+    "load": "_files",
+    "save": "_files",
 }
 _LAZY_MODULES = ("dask", "datasets", "plot")
+
+# Pickles name a class by its module. Those of format 1 name these, and find the classes here.
+for _name in ("_tree", "_features", "_nodes", "_birch", "_kmeans", "_mixture"):
+    sys.modules[f"{__name__}.{_name}"] = sys.modules[__name__]
 
 
 def get_include() -> str:

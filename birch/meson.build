@@ -1,4 +1,4 @@
-py.install_sources('__init__.py', '_checks.py', 'dask.py', 'datasets.py', 'plot.py', 'py.typed',
+py.install_sources('__init__.py', '_checks.py', '_files.py', 'dask.py', 'datasets.py', 'plot.py', 'py.typed',
   'capi.pxd', 'include/birch.h', subdir: 'birch', preserve_path: true)
 
 foreach folder : ['_input', '_summary', '_cluster', '_estimators', '_io']

@@ -51,7 +51,8 @@ def ellipses(
     model: Any, features: _Pair = (0, 1), *, n_std: float = 2.0, ax: Axes | None = None
 ) -> Axes:
     """Draw each component of a ``BirchGaussianMixture`` out to ``n_std`` standard deviations."""
-    mixture = _fitted(model, "_gaussians")()
+    _fitted(model, "covariances_")
+    mixture = model._model().gaussians
     ax, columns = _plane(model, features, ax)
     spreads = mixture.per_component(mixture.covariances)[:, columns]
     matrices = spreads[:, :, columns] if mixture.has_matrices else spreads[:, None] * np.eye(2)
@@ -128,7 +129,7 @@ def _fitted(model: Any, attribute: str) -> Any:
 
 
 def _tree_of(model: Any) -> CFTree:
-    return model if isinstance(model, CFTree) else model._model().tree_
+    return model if isinstance(model, CFTree) else model._clustered().tree
 
 
 def _plane(model: Any, features: _Pair, ax: Axes | None) -> tuple[Axes, list[int]]:

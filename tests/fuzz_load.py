@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 import birch
-from birch._io.files import _as_bytes, _digest
+from birch._io.archive import _as_bytes, _digest
 
 ODD_VALUES = [
     0,

@@ -14,10 +14,10 @@ def draw_seeds(
 ) -> np.ndarray:
     if method == "tree":
         return _by_descent(tree, k, rng)
-    return _plus_plus(_trunk(tree, k) if method == "trunk" else leaves, k, rng)
+    return plus_plus(_trunk(tree, k) if method == "trunk" else leaves, k, rng)
 
 
-def _plus_plus(features: ClusterFeatures, k: int, rng: np.random.RandomState) -> np.ndarray:
+def plus_plus(features: ClusterFeatures, k: int, rng: np.random.RandomState) -> np.ndarray:
     n_trials = 2 + int(np.log(k))  # Arthur and Vassilvitskii's greedy variant
     uniforms = rng.random_sample((k, n_trials))
     return features.means[py_clusters.plus_plus(features._table, features.n_features, uniforms)]

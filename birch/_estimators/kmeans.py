@@ -1,46 +1,12 @@
-"""BETULA's k-means: Lloyd's algorithm on the subclusters in place of the rows."""
+"""The k-means estimator."""
 
-from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
-from sklearn.utils import check_random_state
-
-from birch import _checks
-from birch._cluster import hierarchy
-from birch._cluster.seeding import SEEDINGS, draw_seeds
-from birch._core.bindings import py_clusters
-from birch._estimators.centres import PrototypeEstimator
-from birch._input.rows import as_matrix
-from birch._summary.features import ClusterFeatures
+from birch._cluster.kmeans import KMeans
+from birch._estimators.centres import CentreEstimator
 
 
-def best_lloyd_run(
-    features: ClusterFeatures,
-    starts: Iterable[np.ndarray],
-    max_iter: int,
-    tol: float,
-    n_threads: int,
-) -> tuple[np.ndarray, int]:
-    """Return the labels and the iterations of the run that ends with the least cost."""
-    # As in scikit-learn, tol is relative to the mean variance of the columns.
-    tolerance = tol * features.total().radii[0] ** 2 / features.n_features
-    runs = (
-        py_clusters.lloyd(features._table, start, max_iter, tolerance, n_threads)
-        for start in starts
-    )
-    labels, _, n_iter = min(runs, key=lambda run: run[1])
-    return labels, n_iter
-
-
-def check_centres(name: str, values: Any, k: int, n_features: int) -> np.ndarray:
-    centres = as_matrix(values, name)
-    if centres.shape != (k, n_features):
-        raise ValueError(f"{name} has shape {centres.shape}, but should have {(k, n_features)}.")
-    return centres
-
-
-class BirchKMeans(PrototypeEstimator):
+class BirchKMeans(CentreEstimator):
     """K-means on the subclusters of a CF-tree, using their weights and their spread.
 
     Parameters
@@ -53,12 +19,14 @@ class BirchKMeans(PrototypeEstimator):
     n_init : int or "auto", default=10
         The number of runs from drawn seeds. "auto" is 1, as in scikit-learn.
     max_iter : int, default=300
+        The most steps in a run: Lloyd's, those after swaps, and those that "auto" takes on the rows.
     tol : float, default=1e-4
         A run ends when the centres' squared shifts add up to at most this share of the mean
         variance of the columns.
     random_state : int, RandomState or None
-    refine_passes : int, default=1
-        Passes over the rows. Each but the last moves the centres.
+    refine_passes : int or "auto", default="auto"
+        Passes over the rows. Each but the last moves the centres. "auto" is 1 if the summary was
+        fine enough for the clusters, and otherwise as many passes as pay.
     compute_labels, verbose
         See :class:`Birch`.
     threshold, max_subclusters, memory_limit, page_size, branching_factor, distance, \
@@ -81,11 +49,8 @@ absorption, covariance, merge_refinement, delay_split, outlier_weight_ratio, n_t
     4.0
     """
 
-    _model_attributes = (
-        *PrototypeEstimator._model_attributes,
-        "n_iter_",
-    )
-    _model_parameters = ("n_clusters", "init", "n_init", "max_iter", "tol")
+    __module__ = "birch"
+    _method_type = KMeans
 
     def __init__(
         self,
@@ -96,7 +61,7 @@ absorption, covariance, merge_refinement, delay_split, outlier_weight_ratio, n_t
         max_iter: int = 300,
         tol: float = 1e-4,
         random_state: Any = None,
-        refine_passes: int = 1,
+        refine_passes: int | str = "auto",
         compute_labels: bool = True,
         threshold: float | None = None,
         max_subclusters: int | str | None = "auto",
@@ -114,38 +79,6 @@ absorption, covariance, merge_refinement, delay_split, outlier_weight_ratio, n_t
     ) -> None:
         self._keep(locals())
 
-    def _check_parameters(self) -> None:
-        _checks.integer("n_clusters", self.n_clusters)
-        if isinstance(self.init, str):
-            _checks.choice("init", self.init, SEEDINGS)
-        else:
-            as_matrix(self.init, "init")
-        if not _checks.is_auto(self.n_init):
-            _checks.integer("n_init", self.n_init)
-        _checks.integer("max_iter", self.max_iter)
-        _checks.number("tol", self.tol)
-        _checks.integer("refine_passes", self.refine_passes, 0)
-        check_random_state(self.random_state)
-
-    def _expected_clusters(self) -> int:
-        return int(self.n_clusters)
-
-    def _n_moving_passes(self) -> int:
-        return max(self.refine_passes - 1, 0)
-
-    def _fit_model(self) -> None:
-        features, is_drawn = self.subclusters_, isinstance(self.init, str)
-        k = hierarchy.cap_at_subclusters(self.n_clusters, len(features))
-        starts: Iterable[np.ndarray]
-        if is_drawn:
-            rng, n_init = check_random_state(self.random_state), self.n_init
-            runs = range(1 if _checks.is_auto(n_init) else n_init)
-            starts = (draw_seeds(self.init, self.tree_, features, k, rng) for _ in runs)
-        else:
-            starts = [check_centres("init", self.init, self.n_clusters, features.n_features)[:k]]
-        labels, self.n_iter_ = best_lloyd_run(
-            features, starts, self.max_iter, self.tol, self._threads
-        )
-        if is_drawn:
-            labels = hierarchy.refine(features, features.grouped(labels), self._threads)
-        self._set_clusters(labels)
+    @property
+    def n_iter_(self) -> int:
+        return self._model().n_iter

@@ -1,7 +1,7 @@
 """What a model remembers of its input's columns, and the check of later input against that."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -41,6 +41,11 @@ class Columns:
                 f"X has {other.count} features, but {owner} is expecting {self.count} features "
                 "as input."
             )
+
+    def joined(self, other: "Columns", owner: str) -> Self:
+        """Check the columns of further rows, and return those of all the rows together."""
+        self.check(other, owner)
+        return replace(self, is_float32=False) if self.is_float32 > other.is_float32 else self
 
 
 def check_names(expected: np.ndarray, found: np.ndarray, preface: str = "") -> None:

@@ -62,6 +62,13 @@ class Rows:
     def output_dtype(self) -> type[np.floating]:
         return np.float32 if self.is_float32 else np.float64
 
+    def refuse_sparse(self, owner: str) -> None:
+        if isinstance(self._source, Sparse):
+            raise TypeError(
+                f"Sparse input is not supported by {owner}. Use X.toarray(), or insert X into a "
+                "CFTree and call fit_tree."
+            )
+
     def chunk_rows(self, values_per_row: int = 0, multiple_of: int = 1) -> int:
         n_rows = min(_CHUNK_VALUES // max(self.n_features, values_per_row), _MOST_CHUNK_ROWS)
         return max(n_rows // multiple_of, 1) * multiple_of

@@ -3,7 +3,7 @@
 from libc.math cimport sqrt
 from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport int32_t, int64_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memcpy
 
 from birch._core.search.assign cimport assign_rows
 from birch._core.cluster.dendrogram cimport cut_dendrogram
@@ -29,18 +29,15 @@ cdef inline bint is_shape(int64_t n_features, int32_t covariance) noexcept nogil
 cdef Status cut_into(Partition* partition, Linkage linkage) noexcept nogil:
     """Label the features by the dendrogram's cut into k clusters."""
     cdef Py_ssize_t n = partition.features.count
-    cdef Merge* merges = <Merge*>allocate(n, sizeof(Merge) + 2 * sizeof(Py_ssize_t) + 1)
+    cdef Merge* merges = <Merge*>allocate(n, sizeof(Merge) + 2 * sizeof(Py_ssize_t))
     if merges == NULL:
         return NO_MEMORY
     cdef Py_ssize_t* labels = <Py_ssize_t*>(merges + n)
-    cdef unsigned char* allowed = <unsigned char*>(labels + 2 * n)
     cdef Status status = agglomerate(
         partition.features, partition.shape.n_features, linkage, merges, partition.n_threads, NULL
     )
     if status == OK:
-        memset(allowed, False, n)
-        memset(allowed, True, n - partition.k)
-        cut_dendrogram(merges, n, allowed, labels)
+        cut_dendrogram(merges, n, partition.k, NULL, labels)
         memcpy(partition.labels, labels, n * sizeof(Py_ssize_t))
         regroup(partition)
     release(merges)

@@ -3,11 +3,14 @@
 import numpy as np
 
 from birch._core.base.rows cimport Rows
-from birch._core.base.runtime cimport Status, Watch, raise_for
+from birch._core.base.runtime cimport BAD_ARGUMENT, Status, Watch, raise_for
 from birch._core.bindings.py_arrays cimport require, view_points, view_rows
-from birch._core.cluster.dendrogram cimport cut_dendrogram, merged_diameters
+from birch._core.cluster.dendrogram cimport cut_dendrogram, merge_along
 from birch._core.cluster.gaussians cimport Mixture, padded_width, score_rows
-from birch._core.cluster.linkage cimport Linkage, Merge, agglomerate, needs_matrix
+from birch._core.cluster.linkage cimport (
+    AVERAGE, CENTROID, COMPLETE, MOST_MATRIX_ENTRIES, SINGLE, WARD, WEIGHTED, Linkage, Merge,
+    agglomerate,
+)
 from birch._core.cluster.lloyd cimport Partition, partition_cost, run_lloyd
 from birch._core.cluster.moments cimport negligible_share, share_out_rows
 from birch._core.cluster.seeding cimport draw_seeds
@@ -15,40 +18,49 @@ from birch._core.cluster.swaps cimport MOST_STEPS, improve_partition
 from birch._core.geometry.features cimport MEAN, SPHERICAL, Covariance, Shape, shape_of
 from birch._core.geometry.tables cimport Points
 
+LINKAGES = {
+    "ward": WARD, "average": AVERAGE, "weighted": WEIGHTED, "centroid": CENTROID, "single": SINGLE,
+    "complete": COMPLETE,
+}
 NEGLIGIBLE_SHARE = negligible_share()
 
 
-def linkage_needs_matrix(int method):
-    return needs_matrix(<Linkage>method)
-
-
-def linkage(const double[:, ::1] table, Py_ssize_t d, int method, int n_threads):
+def linkage(const double[:, ::1] table, Py_ssize_t d, str name, int n_threads):
     cdef Points features = view_points(table, MEAN + d)
     cdef double[:, ::1] merges = np.empty((features.count - 1, 4))
+    cdef Linkage method = LINKAGES[name]
     cdef Watch watch = Watch(0)
     cdef Status status
     with nogil:
-        status = agglomerate(features, d, <Linkage>method, <Merge*>&merges[0, 0], n_threads, &watch)
+        status = agglomerate(features, d, method, <Merge*>&merges[0, 0], n_threads, &watch)
+    if status == BAD_ARGUMENT:
+        raise ValueError(
+            f"linkage={name!r} needs all distances between {features.count:,} subclusters, and the "
+            f"limit is {<int>MOST_MATRIX_ENTRIES:,}. Set condense_to, or use 'ward' or 'average'."
+        )
     raise_for(status)
     return merges.base
 
 
-def cut(const double[:, ::1] merges, const unsigned char[::1] allowed):
+def cut(const double[:, ::1] merges, Py_ssize_t fewest, const unsigned char[::1] allowed=None):
     """Label the features of a dendrogram that `linkage` made."""
     cdef Py_ssize_t n = len(merges) + 1
     cdef Py_ssize_t[::1] labels = np.empty(2 * n - 1, dtype=np.intp)
-    require(len(allowed) == n - 1)
-    cut_dendrogram(<const Merge*>&merges[0, 0], n, &allowed[0], &labels[0])
+    require(allowed is None or len(allowed) == n - 1)
+    cdef const unsigned char* flags = NULL
+    if allowed is not None:
+        flags = &allowed[0]
+    cut_dendrogram(<const Merge*>&merges[0, 0], n, fewest, flags, &labels[0])
     return labels.base[:n]
 
 
-def diameters_of_merges(const double[:, ::1] merges, table, Py_ssize_t d):
+def merged_features(const double[:, ::1] merges, table, Py_ssize_t d):
+    """Return the spherical features of the table, followed by those that the merges make."""
     cdef Py_ssize_t n = len(merges) + 1
     cdef double[:, ::1] features = np.empty((2 * n - 1, MEAN + d))
-    cdef double[::1] out = np.empty(n - 1)
     features.base[:n] = table[:, :MEAN + d]
-    merged_diameters(<const Merge*>&merges[0, 0], n, &features[0, 0], d, &out[0])
-    return out.base
+    merge_along(<const Merge*>&merges[0, 0], n, &features[0, 0], d)
+    return features.base
 
 
 cdef Partition view_partition(

@@ -1,10 +1,6 @@
 """Read a dendrogram over n features, whose merge i makes cluster n + i."""
 
-from libc.math cimport sqrt
-
-from birch._core.geometry.features cimport (
-    SPHERICAL, SSE, WEIGHT, Shape, add_feature, copy_features, shape_of, squared_diameter,
-)
+from birch._core.geometry.features cimport SPHERICAL, Shape, add_feature, copy_features, shape_of
 
 
 cdef enum:
@@ -13,18 +9,22 @@ cdef enum:
 
 
 cdef Py_ssize_t cut_dendrogram(
-    const Merge* merges, Py_ssize_t n, const unsigned char* allowed, Py_ssize_t* labels
+    const Merge* merges, Py_ssize_t n, Py_ssize_t fewest, const unsigned char* allowed,
+    Py_ssize_t* labels,
 ) noexcept nogil:
-    """Make each allowed merge whose parts were made, and return the number of clusters.
+    """Make each allowed merge whose parts were made, down to `fewest` clusters; return how many.
 
+    Without `allowed`, all are.
     `labels` has 2n − 1 places. The first n receive the features' clusters, from 0 up.
     """
     cdef Py_ssize_t i, first, second, n_clusters = 0
+    cdef bint is_allowed
     for i in range(n):
         labels[i] = UNLABELLED
     for i in range(n - 1):
         first, second = <Py_ssize_t>merges[i].first, <Py_ssize_t>merges[i].second
-        if allowed[i] and labels[first] != SKIPPED and labels[second] != SKIPPED:
+        is_allowed = i < n - fewest and (allowed == NULL or allowed[i])
+        if is_allowed and labels[first] != SKIPPED and labels[second] != SKIPPED:
             labels[n + i] = UNLABELLED
         else:
             labels[n + i] = SKIPPED
@@ -38,8 +38,8 @@ cdef Py_ssize_t cut_dendrogram(
     return n_clusters
 
 
-cdef void merged_diameters(
-    const Merge* merges, Py_ssize_t n, double* features, Py_ssize_t d, double* diameters
+cdef void merge_along(
+    const Merge* merges, Py_ssize_t n, double* features, Py_ssize_t d
 ) noexcept nogil:
     """`features` holds n spherical features, and has room for the n − 1 that merges make."""
     cdef Shape shape = shape_of(d, SPHERICAL)
@@ -49,4 +49,3 @@ cdef void merged_diameters(
         merged = features + (n + i) * shape.width
         copy_features(merged, features + <Py_ssize_t>merges[i].first * shape.width, 1, &shape)
         add_feature(merged, features + <Py_ssize_t>merges[i].second * shape.width, &shape)
-        diameters[i] = sqrt(squared_diameter(merged[WEIGHT], merged[SSE]))

@@ -2,6 +2,9 @@ from birch._core.geometry.tables cimport Points
 from birch._core.base.runtime cimport Status, Watch
 
 
+cdef enum:
+    MOST_MATRIX_ENTRIES = 16384  # 2 GiB of distances
+
 cdef enum Linkage:
     WARD
     AVERAGE  # UPGMA on D2²

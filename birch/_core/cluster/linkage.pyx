@@ -13,7 +13,8 @@ from libc.string cimport memset
 from birch._core.geometry.features cimport MEAN, SSE, WEIGHT
 from birch._core.geometry.tables cimport index_of_least, squared_gaps
 from birch._core.base.runtime cimport (
-    INTERRUPTED, NO_MEMORY, OK, allocate, available_threads, interrupted, release, threads_for,
+    BAD_ARGUMENT, INTERRUPTED, NO_MEMORY, OK, allocate, available_threads, interrupted, release,
+    threads_for,
 )
 from birch._core.base.vector cimport (
     DOUBLE_LANES, fma_doubles, load_doubles, spread_double, store_doubles, vdouble,
@@ -218,7 +219,9 @@ cdef Status grow(Forest* forest, Merge* merges, Watch* watch) noexcept nogil:
 cdef Status agglomerate(
     Points features, Py_ssize_t d, Linkage linkage, Merge* merges, int n_threads, Watch* watch
 ) noexcept nogil:
-    """Write the count − 1 merges of one or more features."""
+    """Write the count − 1 merges of one or more features. BAD_ARGUMENT: too many for a matrix."""
+    if needs_matrix(linkage) and features.count > MOST_MATRIX_ENTRIES:
+        return BAD_ARGUMENT
     cdef Py_ssize_t n = features.count, padded = (n + STEP - 1) // STEP * STEP + DOUBLE_LANES
     # Three linkages follow from the features alone. For them a matrix only saves time, and
     # only on wide rows.

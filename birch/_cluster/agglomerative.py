@@ -1,0 +1,232 @@
+"""Phases 2 and 3 of the paper: condense the summary, agglomerate it, and cut the dendrogram."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils.validation import has_fit_parameter
+
+from birch import _checks
+from birch._cluster import dendrogram, passes
+from birch._cluster.centres import Centres, Hierarchy
+from birch._cluster.count import find_count
+from birch._cluster.nearest import nearest
+from birch._cluster.numbering import close_holes, distinct_labels
+from birch._core.bindings import py_clusters
+from birch._summary.features import ClusterFeatures
+from birch._summary.tree import CFTree
+
+# What condense_to="auto" leaves for the linkage. Refinement repairs a coarse start, so it can do
+# with few entries; but up to the paper's 1,000 there is little time to save. To find a count
+# takes several entries for each of an unknown number of clusters.
+_REFINED_ENTRIES, _UNREFINED_ENTRIES, _COUNTED_ENTRIES = 256, 4096, 16_384
+_NEVER_CONDENSED = 1000
+_COUNTED_SUBCLUSTERS = 4096  # the budget for n_clusters="auto": it shows up to 1,000 groups or so
+_ENTRIES_PER_CLUSTER = 5  # with fewer, condensing itself would decide the clusters
+_LEAVES_PER_CLUSTER = 8  # leaves are looser than condensed entries, so it takes more of them
+
+
+@dataclass(frozen=True)
+class Agglomeration:
+    """Birch's parameters for these phases. A change in one of the repr renumbers the clusters."""
+
+    n_clusters: Any
+    linkage: str
+    max_diameter: float | None
+    distance_threshold: float | None
+    condense_to: Any
+    refine_passes: Any
+    outlier_radius_factor: float | None = field(repr=False)
+
+    covariance = "spherical"
+
+    def check(self) -> None:
+        k = self.n_clusters
+        is_count = _checks.is_integer(k) and k >= 1
+        if not (is_count or k is None or _checks.is_auto(k) or hasattr(k, "fit_predict")):
+            raise ValueError(
+                f"n_clusters must be a positive integer, 'auto', None or a clusterer, not {k!r}."
+            )
+        _checks.choice("linkage", self.linkage, dendrogram.LINKAGES)
+        bounds = {"max_diameter": self.max_diameter, "distance_threshold": self.distance_threshold}
+        stops = {name: bound for name, bound in bounds.items() if bound is not None}
+        for name, bound in stops.items():
+            _checks.number(name, bound)
+            if k is not None or len(stops) > 1:
+                raise ValueError(f"{name} needs n_clusters=None, and no other rule to stop by.")
+        if not (self.condense_to is None or _checks.is_auto(self.condense_to)):
+            _checks.integer("condense_to", self.condense_to, self.expected_clusters)
+        passes.check_passes(self.refine_passes)
+        if self.outlier_radius_factor is not None:
+            _checks.number("outlier_radius_factor", self.outlier_radius_factor, positive=True)
+
+    @property
+    def expected_clusters(self) -> int:
+        k = getattr(self.n_clusters, "n_clusters", self.n_clusters)
+        return int(k) if _checks.is_integer(k) else 1
+
+    @property
+    def fewest_subclusters(self) -> int:
+        if _checks.is_auto(self.n_clusters):
+            return _COUNTED_SUBCLUSTERS
+        return passes.SUBCLUSTERS_PER_CLUSTER * self.expected_clusters
+
+    @property
+    def checks_itself(self) -> bool:
+        is_ward_by_count = self.linkage == "ward" and _checks.is_integer(self.n_clusters)
+        return is_ward_by_count and _checks.is_auto(self.refine_passes)
+
+    @property
+    def keeps_numbers(self) -> bool:
+        return not self._keeps_subclusters
+
+    @property
+    def _keeps_subclusters(self) -> bool:
+        return self.n_clusters is self.max_diameter is self.distance_threshold is None
+
+    @property
+    def _is_refined(self) -> bool:
+        return self.checks_itself if _checks.is_auto(self.refine_passes) else self.refine_passes > 0
+
+    def fit(
+        self,
+        tree: CFTree,
+        fine: ClusterFeatures,
+        n_threads: int,
+        rereading: passes.Rereading | None,
+    ) -> Centres:
+        labels, hierarchy = np.arange(len(fine)), Hierarchy()
+        if not self._keeps_subclusters:
+            labels, hierarchy = self._label_subclusters(tree, fine, n_threads)
+        model = Centres.of(
+            fine,
+            labels,
+            tree.outliers(),
+            n_threads,
+            labels_by_subcluster=not self._is_refined,
+            radius_factor=self.outlier_radius_factor,
+            hierarchy=hierarchy,
+        )
+        if rereading is None:
+            return model
+        if self.checks_itself:
+            has_noise = tree.outlier_weight_ratio is not None
+            return passes.check_against_rows(model, rereading, has_noise=has_noise)
+        return passes.take_steps(model, rereading, passes.moving_passes(self.refine_passes))
+
+    def _label_subclusters(
+        self, tree: CFTree, subclusters: ClusterFeatures, n_threads: int
+    ) -> tuple[np.ndarray, Hierarchy]:
+        fine = self._without_noise(subclusters, tree)
+        entries, merges = self._start(tree, fine, fine is subclusters, n_threads)
+        labels, hierarchy = self._cut(entries, merges, tree.n_samples)
+        if self._is_refined and labels.max() >= 0:
+            start = entries.grouped(labels)._spherical_table()
+            entries, labels = fine, py_clusters.improve(fine._table, start, n_threads)[0]
+            if fine is not subclusters:  # the light entries join the nearest centre
+                entries, labels = fine.grouped(labels), np.arange(labels.max() + 1)
+        if entries is not subclusters:
+            labels = _extend_labels(labels, entries.means, subclusters.means, n_threads)
+        if _checks.is_integer(self.n_clusters):
+            labels = distinct_labels(labels, subclusters, self.n_clusters, n_threads)
+        return labels, hierarchy
+
+    def _without_noise(self, features: ClusterFeatures, tree: CFTree) -> ClusterFeatures:
+        """Leave out the entries that the tree would call light, unless too few would stay."""
+        if tree.outlier_weight_ratio is None:
+            return features
+        heavy = features[features.weights >= tree.outlier_weight_ratio * features.weights.mean()]
+        return heavy if len(heavy) >= self.expected_clusters else features
+
+    def _entry_limit(self, n_entries: int) -> int | None:
+        if not _checks.is_auto(self.condense_to):
+            return self.condense_to
+        if _checks.is_auto(self.n_clusters):
+            return _COUNTED_ENTRIES
+        # A bound on the clusters' size, or a clusterer's scale, may lie below a condensed T.
+        if n_entries <= _NEVER_CONDENSED or not _checks.is_integer(self.n_clusters):
+            return None
+        least = _REFINED_ENTRIES if self._is_refined else _UNREFINED_ENTRIES
+        return max(least, _ENTRIES_PER_CLUSTER * self.n_clusters)
+
+    def _start(
+        self, tree: CFTree, fine: ClusterFeatures, is_whole_tree: bool, n_threads: int
+    ) -> tuple[ClusterFeatures, np.ndarray | None]:
+        """Phase 2: return the entries for phase 3, and their dendrogram unless a clusterer has it."""
+        limit, entries = self._entry_limit(len(fine)), fine
+        if limit is not None and len(fine) > limit:
+            is_ward = self.linkage == "ward" and _checks.is_integer(self.n_clusters)
+            may_pool = is_whole_tree and self._is_refined and _checks.is_auto(self.condense_to)
+            if is_ward and may_pool:
+                start = _start_from_leaves(tree, fine, self.n_clusters, limit, n_threads)
+                if start is not None:
+                    return start
+            coarse = self._without_noise(tree.condense(limit).subclusters(), tree)
+            # Ties, or outliers set aside, can take a tree far below the size that it aimed at.
+            entries = coarse if self.expected_clusters <= len(coarse) <= len(fine) else fine
+        if hasattr(self.n_clusters, "fit_predict"):
+            return entries, None
+        return entries, dendrogram.linkage_matrix(entries, self.linkage, n_threads)
+
+    def _cut(
+        self, entries: ClusterFeatures, merges: np.ndarray | None, n_rows: int
+    ) -> tuple[np.ndarray, Hierarchy]:
+        """Phase 3."""
+        if merges is None:
+            clusterer, labels = _labels_from_clusterer(self.n_clusters, entries)
+            return labels, Hierarchy(entries, clusterer=clusterer)
+        strength = None
+        if self.max_diameter is not None:
+            labels = dendrogram.cut_at_diameter(merges, entries, self.max_diameter)
+        elif self.distance_threshold is not None:
+            labels = dendrogram.cut_at_height(merges, self.distance_threshold)
+        elif _checks.is_auto(self.n_clusters):
+            k, strength = find_count(merges, entries, self.linkage, n_rows)
+            labels = dendrogram.cut_at_count(merges, k)
+        else:
+            labels = dendrogram.cut_at_count(merges, min(self.n_clusters, len(entries)))
+        return labels, Hierarchy(entries, merges, gap_strength=strength)
+
+
+def _start_from_leaves(
+    tree: CFTree, fine: ClusterFeatures, k: int, limit: int, n_threads: int
+) -> tuple[ClusterFeatures, np.ndarray] | None:
+    """Pool each leaf into one entry, which costs less than condensing. Return None if it won't do.
+
+    A leaf may hold groups that lie far apart. It is left unpooled if pooling it would cost more
+    than the first merge that Ward's cut refuses.
+    """
+    sizes = tree._leaf_sizes()
+    if not _LEAVES_PER_CLUSTER * k <= len(sizes) <= limit:
+        return None
+    leaves = np.repeat(np.arange(len(sizes)), sizes)
+    pools = fine.grouped(leaves)
+    merges = dendrogram.linkage_matrix(pools, "ward", n_threads)
+    refused = merges[1 - k, 2] ** 2 / 2 if k > 1 else np.inf
+    is_loose = pools.sse - np.bincount(leaves, fine.sse) > refused
+    if not is_loose.any():
+        return pools, merges
+    if len(sizes) + np.sum(sizes[is_loose] - 1) > limit:
+        return None
+    pools = ClusterFeatures.concatenate([pools[~is_loose], fine[is_loose[leaves]]])
+    return pools, dendrogram.linkage_matrix(pools, "ward", n_threads)
+
+
+def _labels_from_clusterer(clusterer: Any, features: ClusterFeatures) -> tuple[Any, np.ndarray]:
+    """Return a fitted copy of the clusterer, and its labels: from 0 up, or -1 for noise."""
+    clusterer = clone(clusterer)
+    takes_weights = has_fit_parameter(clusterer, "sample_weight")
+    weights = {"sample_weight": features.weights.copy()} if takes_weights else {}
+    labels = clusterer.fit_predict(features.means.copy(), **weights)
+    return clusterer, close_holes(np.asarray(labels))
+
+
+def _extend_labels(
+    labels: np.ndarray, labelled: np.ndarray, points: np.ndarray, n_threads: int
+) -> np.ndarray:
+    """Give each point the label of the nearest labelled point, and keep every cluster alive."""
+    extended = labels[nearest(points, labelled, n_threads)]
+    lost = np.flatnonzero(~np.isin(labels, extended))
+    extended[nearest(labelled[lost], points, n_threads)] = labels[lost]
+    return close_holes(extended)

@@ -1,0 +1,183 @@
+"""The steps of a fit, whatever the method and wherever the rows lie."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
+
+import numpy as np
+
+from birch import _checks
+from birch._cluster.numbering import matching_numbers
+from birch._cluster.passes import Rereading, moving_passes
+from birch._input.columns import Columns
+from birch._input.rows import Rows
+from birch._input.sample import Sample
+from birch._input.sources import Source
+from birch._summary.features import ClusterFeatures
+from birch._summary.options import DEFAULT_SUBCLUSTERS
+from birch._summary.tree import CFTree
+
+# Below these, products of weights and squared distances vanish in float64.
+_SMALLEST_SCALE, _SMALLEST_WEIGHT = 1e-120, 1e-50
+
+
+class Model(Protocol):
+    """The immutable result of clustering a summary."""
+
+    @property
+    def subclusters(self) -> ClusterFeatures: ...
+    @property
+    def means(self) -> np.ndarray: ...
+    def renumbered(self, numbers: np.ndarray) -> Self: ...
+    def predict(self, rows: Rows) -> np.ndarray: ...
+    def labelled(self, rows: Rows, are_all_rows: bool) -> tuple[Self, np.ndarray]: ...
+
+
+M = TypeVar("M", bound=Model)
+
+
+class Method(Protocol):
+    """A way to cluster a summary: a dataclass of the estimator's parameters that it needs."""
+
+    @property
+    def refine_passes(self) -> Any: ...
+    @property
+    def fewest_subclusters(self) -> int:
+        """What the default budget is raised to."""
+
+    @property
+    def covariance(self) -> str:
+        """How much of S the tree must keep."""
+
+    @property
+    def checks_itself(self) -> bool:
+        """Whether `fit` wants a sample of the rows."""
+
+    @property
+    def keeps_numbers(self) -> bool:
+        """Whether its clusters take the numbers of the previous model's."""
+
+    def check(self) -> None: ...
+    def fit(
+        self, tree: CFTree, features: ClusterFeatures, n_threads: int, rereading: Rereading | None
+    ) -> Any: ...
+
+
+class Numbering(NamedTuple):
+    """The centres whose numbers the next clustering keeps, if its method is still the same."""
+
+    method: str
+    means: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Fit(Generic[M]):
+    """All that an estimator has learnt. Only its tree ever changes, as rows are added."""
+
+    tree: CFTree
+    columns: Columns
+    model: M | None = None  # None while the tree has rows that were not clustered yet
+    labels: np.ndarray | None = None
+    numbering: Numbering | None = None
+
+    def clustered(self, method: Method, n_threads: int, rereading: Rereading | None = None) -> Self:
+        model = method.fit(self.tree, _checked_subclusters(self.tree), n_threads, rereading)
+        if not method.keeps_numbers:
+            return replace(self, model=model, labels=None, numbering=None)
+        described = repr(method)
+        if self.numbering is not None and self.numbering.method == described:
+            model = model.renumbered(matching_numbers(model.means, self.numbering.means, n_threads))
+        return replace(self, model=model, labels=None, numbering=Numbering(described, model.means))
+
+    def labelled(self, rows: Rows) -> Self:
+        assert self.model is not None
+        model, labels = self.model.labelled(rows, rows.n_rows == self.tree.n_samples)
+        return replace(self, model=model, labels=labels)
+
+    @cached_property
+    def shown_means(self) -> np.ndarray:
+        return self._shown(self.model and self.model.means)
+
+    @cached_property
+    def shown_subcluster_means(self) -> np.ndarray:
+        return self._shown(self.model and self.model.subclusters.means)
+
+    def _shown(self, means: Any) -> np.ndarray:
+        """Return a copy in the precision of the rows, which users may change as they like."""
+        return np.array(means, np.float32 if self.columns.is_float32 else np.float64, order="C")
+
+
+def _checked_subclusters(tree: CFTree) -> ClusterFeatures:
+    features = tree.subclusters()
+    if len(features) == 0:
+        raise ValueError("There are no rows to cluster: none were given, or all weights are zero.")
+    looks_tiny = np.abs(features.means[0]).max() < _SMALLEST_SCALE
+    if looks_tiny and 0 < np.abs(features.means).max() < _SMALLEST_SCALE:
+        raise ValueError(f"All values are below {_SMALLEST_SCALE:g}, the limit. Scale them up.")
+    if features.weights.sum() < _SMALLEST_WEIGHT:
+        raise ValueError(f"The weights add up to under {_SMALLEST_WEIGHT:g}, the limit.")
+    return features
+
+
+def tree_options_for(method: Method, given: dict[str, Any]) -> dict[str, Any]:
+    """Resolve the options whose "auto" depends on what is to be done with the tree."""
+    options = dict(given)
+    if _checks.is_auto(given["covariance"]):
+        options["covariance"] = method.covariance
+    has_own_bound = given["threshold"] is not None or given["memory_limit"] is not None
+    if _checks.is_auto(given["max_subclusters"]) and not has_own_bound:
+        options["max_subclusters"] = max(DEFAULT_SUBCLUSTERS, method.fewest_subclusters)
+    return options
+
+
+class Scan(NamedTuple):
+    tree: CFTree
+    sample: Sample | None
+
+
+def _scan(
+    options: dict[str, Any], is_sampled: bool, parts: Iterable[Rows], part: int
+) -> Scan | None:
+    scan = None
+    for rows in parts:
+        if rows.n_rows == 0:
+            continue
+        if scan is None:
+            tree = CFTree(rows.n_features, **options)
+            scan = Scan(tree, Sample(rows.n_features) if is_sampled else None)
+        if scan.sample is not None:
+            scan.sample.follow(rows)
+        scan.tree._insert(rows)
+    return scan
+
+
+def _join_scans(*scans: Scan | None) -> Scan | None:
+    trees = [scan.tree for scan in scans if scan is not None]
+    samples = [scan.sample for scan in scans if scan is not None and scan.sample is not None]
+    if not trees:
+        return None
+    whole = trees[0]._ended()  # as a pickle would be, so that it is moot whether this one travelled
+    for tree in trees[1:]:
+        whole.merge(tree)
+    return Scan(whole, Sample.joined(samples) if samples else None)
+
+
+def scan_source(source: Source, options: dict[str, Any], is_sampled: bool = False) -> Scan | None:
+    """Phase 1. Return None if there are no rows."""
+    return source.read(partial(_scan, options, is_sampled), _join_scans, "tree")
+
+
+def fit_source(source: Source, method: Method, options: dict[str, Any], n_threads: int) -> Fit[Any]:
+    """Summarise the rows, cluster the summary, and go back to the rows if need be."""
+    if source.is_one_shot and moving_passes(method.refine_passes):
+        raise ValueError(
+            f"refine_passes={method.refine_passes} reads the batches more than once, but an "
+            "iterator can be read only once. Give a list, or an object whose __iter__ starts "
+            "again, or leave refine_passes at 'auto'."
+        )
+    scan = scan_source(source, options, method.checks_itself and source.is_cheap_to_reread)
+    if scan is None:
+        raise ValueError("The batches hold no rows.")
+    rereading = Rereading(source, scan.sample, n_threads)
+    return Fit(scan.tree, source.columns).clustered(method, n_threads, rereading)

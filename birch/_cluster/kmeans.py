@@ -1,0 +1,124 @@
+"""BETULA's k-means: Lloyd's algorithm on the subclusters in place of the rows."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from birch import _checks
+from birch._cluster import passes
+from birch._cluster.centres import Centres
+from birch._cluster.numbering import distinct_labels
+from birch._cluster.seeding import SEEDINGS, draw_seeds
+from birch._core.bindings import py_clusters
+from birch._input.rows import as_matrix
+from birch._summary.features import ClusterFeatures
+from birch._summary.tree import CFTree
+
+
+class Run(NamedTuple):
+    labels: np.ndarray
+    cost: float
+    n_iter: int
+
+
+def best_run(
+    features: ClusterFeatures,
+    starts: Iterable[np.ndarray],
+    n_threads: int,
+    max_iter: int = passes.MOST_STEPS,
+    tol: float = 1e-4,
+    may_swap: bool = True,
+) -> Run:
+    """Run Lloyd from each start, improve each run that beats all before it, and return the best.
+
+    What becomes of a run does not depend on the later ones, so more starts never end worse.
+    """
+    # As in scikit-learn, tol is relative to the mean variance of the columns.
+    tolerance = tol * features.total().radii[0] ** 2 / features.n_features
+    records, least = [], np.inf
+    for start in starts:
+        run = Run(*py_clusters.lloyd(features._table, start, max_iter, tolerance, n_threads))
+        if records and run.cost >= least:
+            continue
+        least = run.cost
+        if may_swap and run.n_iter < max_iter:
+            clusters, steps_left = features.grouped(run.labels), max_iter - run.n_iter
+            better = py_clusters.improve(
+                features._table, clusters._spherical_table(), n_threads, steps_left
+            )
+            run = Run(*better[:2], run.n_iter + better[2])
+        records.append(run)
+    return min(records, key=lambda run: run.cost)
+
+
+def check_centres(name: str, values: Any, k: int, n_features: int) -> np.ndarray:
+    centres = as_matrix(values, name)
+    if centres.shape != (k, n_features):
+        raise ValueError(f"{name} has shape {centres.shape}, but should have {(k, n_features)}.")
+    return centres
+
+
+@dataclass(frozen=True)
+class KMeans:
+    """BirchKMeans' own parameters. A change in one of the repr renumbers the clusters."""
+
+    n_clusters: int
+    init: Any
+    n_init: Any
+    max_iter: int
+    tol: float
+    random_state: Any = field(repr=False)
+    refine_passes: Any = field(repr=False)
+
+    covariance = "spherical"
+    keeps_numbers = True
+
+    def check(self) -> None:
+        _checks.integer("n_clusters", self.n_clusters)
+        if isinstance(self.init, str):
+            _checks.choice("init", self.init, SEEDINGS)
+        else:
+            as_matrix(self.init, "init")
+        if not _checks.is_auto(self.n_init):
+            _checks.integer("n_init", self.n_init)
+        _checks.integer("max_iter", self.max_iter)
+        _checks.number("tol", self.tol)
+        passes.check_passes(self.refine_passes)
+        check_random_state(self.random_state)
+
+    @property
+    def fewest_subclusters(self) -> int:
+        return passes.SUBCLUSTERS_PER_CLUSTER * int(self.n_clusters)
+
+    @property
+    def checks_itself(self) -> bool:
+        return _checks.is_auto(self.refine_passes)
+
+    def fit(
+        self,
+        tree: CFTree,
+        features: ClusterFeatures,
+        n_threads: int,
+        rereading: passes.Rereading | None,
+    ) -> Centres:
+        k, is_drawn = min(self.n_clusters, len(features)), isinstance(self.init, str)
+        max_iter = _checks.integer("max_iter", self.max_iter)
+        starts: Iterable[np.ndarray]
+        if is_drawn:
+            rng = check_random_state(self.random_state)
+            runs = range(1 if _checks.is_auto(self.n_init) else self.n_init)
+            starts = (draw_seeds(self.init, tree, features, k, rng) for _ in runs)
+        else:
+            starts = [check_centres("init", self.init, self.n_clusters, features.n_features)[:k]]
+        run = best_run(features, starts, n_threads, max_iter, self.tol, may_swap=is_drawn)
+        labels = distinct_labels(run.labels, features, self.n_clusters, n_threads)
+        model = Centres.of(features, labels, tree.outliers(), n_threads, n_iter=run.n_iter)
+        if rereading is None:
+            return model
+        if self.checks_itself:
+            has_noise = tree.outlier_weight_ratio is not None
+            return passes.check_against_rows(model, rereading, max_iter, is_drawn, has_noise)
+        return passes.take_steps(model, rereading, passes.moving_passes(self.refine_passes))

@@ -1,0 +1,63 @@
+"""What a sample of the rows tells about a mixture that was fitted to their summary."""
+
+from functools import partial
+
+import numpy as np
+from scipy.special import entr
+
+from birch._cluster.kmeans import best_run
+from birch._cluster.mixture import em
+from birch._cluster.mixture.gaussians import Gaussians, normalise
+from birch._cluster.passes import FINE_SHARE
+from birch._cluster.seeding import plus_plus
+from birch._input.rows import Rows
+from birch._input.sample import Sample
+from birch._summary.features import ClusterFeatures
+
+_CLEAR_ENTROPY = 0.005  # nats per row: about one row in a hundred lies between two components
+_UNLIKE_SCALES = 9  # a ratio of variances from which distances overlook the narrower column
+_ROWS_PER_COMPONENT = 10  # fewer cannot place one
+_STARTS, _MOST_STEPS = 10, 30  # on the sample; the rows finish the climb
+
+
+def summary_held(mixture: Gaussians, entries: em.Entries, sample: Sample) -> bool:
+    """It did if entries are small beside their components, or if no row is in doubt."""
+    d, labels = entries.means.shape[1], mixture.scores(entries.means, entries.n_threads, True)
+    precisions = mixture.per_component(mixture.precisions)
+    if mixture.has_matrices and not entries.has_matrices:
+        precisions = np.diagonal(precisions, axis1=1, axis2=2)
+    # The diagonal of Σ⁻¹V is the share of a component's variance that an entry hides, by axis.
+    with np.errstate(over="ignore", invalid="ignore"):
+        hidden = entries.spreads * precisions.reshape(len(precisions), -1)[labels]
+        hidden = np.average(hidden, axis=0, weights=entries.weights).reshape(d, -1).sum(axis=1)
+    if hidden.max() <= FINE_SHARE:
+        return True
+    scores = mixture.scores(sample.X, entries.n_threads)
+    normalise(scores)
+    entropy = np.sum(sample.weights * entr(scores).sum(axis=1))
+    return bool(entropy < _CLEAR_ENTROPY * sample.weights.sum())
+
+
+def rival_in_standard_units(
+    mixture: Gaussians, maximise: em.Maximiser, sample: Sample, tol: float, n_threads: int
+) -> Gaussians | None:
+    """Return a start from k-means on standardised rows, if the sample likes it better.
+
+    The tree and k-means go by distances, which miss groups that differ only in narrow columns.
+    Standardising is no cure in itself, since it magnifies columns of faint noise.
+    """
+    k, is_counted = len(mixture.weights), sample.weights > 0
+    if k < 2 or mixture.kind == "spherical" or is_counted.sum() < _ROWS_PER_COMPONENT * k:
+        return None
+    points = ClusterFeatures.from_points(sample.X, sample.weights, "diag")
+    variances = points.total().covariances[0]
+    varying = variances[variances > 0]
+    if len(varying) == 0 or varying.max() < _UNLIKE_SCALES * varying.min():
+        return None
+    standard = (points.means - points.means[0])[:, variances > 0] / np.sqrt(varying)
+    scaled, rng = ClusterFeatures(points.weights, standard), np.random.RandomState(0)
+    labels = best_run(scaled, (plus_plus(scaled, k, rng) for _ in range(_STARTS)), n_threads).labels
+    start = maximise(em.Entries(points, mixture.kind, n_threads).grouped(labels))
+    expect = partial(em.expect_rows, parts=[Rows(sample.X, sample.weights, n_threads)])
+    rival, own = (em.climb(expect, maximise, one, _MOST_STEPS, tol) for one in (start, mixture))
+    return rival.mixture if rival.bounds[-1] > own.bounds[-1] + tol else None

@@ -1,0 +1,68 @@
+"""A small uniform sample of the rows, taken in passing while they are read for another purpose."""
+
+from functools import cache, partial
+from typing import Self
+
+import numpy as np
+
+from birch._input.rows import Chunk, Rows
+
+# Enough to see a centre misplaced by a twentieth of the way to its neighbour. Very wide rows make
+# do with fewer: they show more per row, and the sample stays near the size of a chunk.
+_MOST_ROWS, _FEWEST_ROWS, _MOST_VALUES = 2048, 256, 1 << 20
+_TURNOVERS = 30  # the sample is renewed each time the rows grow e-fold, and e³⁰ is beyond any scan
+
+
+@cache
+def _replacements(size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return which rows enter a reservoir, and at which places: Li's algorithm L, drawn ahead."""
+    rng, count = np.random.default_rng(0), _TURNOVERS * size
+    chances = np.exp(-np.cumsum(rng.exponential(size=count)) / size)
+    entering = size - 1 + np.cumsum(rng.geometric(chances))
+    first = np.arange(size)
+    return np.r_[first, entering], np.r_[first, rng.integers(size, size=count)]
+
+
+class Sample:
+    """Which rows it holds depends only on their number, not on their cut into batches."""
+
+    def __init__(self, n_features: int) -> None:
+        size = min(max(_MOST_VALUES // n_features, _FEWEST_ROWS), _MOST_ROWS)
+        self._X, self._weights = np.zeros((size, n_features)), np.ones(size)
+        self.n_seen = 0
+
+    @property
+    def X(self) -> np.ndarray:
+        return self._X[: self.n_seen]
+
+    @property
+    def weights(self) -> np.ndarray:
+        return self._weights[: self.n_seen]
+
+    def follow(self, rows: Rows) -> None:
+        """Take a share of the rows when they are next read."""
+        entering, places = _replacements(len(self._X))
+        own = slice(*np.searchsorted(entering, [self.n_seen, self.n_seen + rows.n_rows]))
+        if own.start < own.stop:
+            occupants = np.full(len(self._X), -1)
+            np.maximum.at(occupants, places[own], entering[own] - self.n_seen)
+            rows.listeners.append(partial(self._take, occupants))
+        self.n_seen += rows.n_rows
+
+    def _take(self, occupants: np.ndarray, chunk: Chunk) -> None:
+        places = np.flatnonzero((chunk.span.start <= occupants) & (occupants < chunk.span.stop))
+        taken = occupants[places] - chunk.span.start
+        self._X[places] = chunk.X.take(taken, axis=0)
+        self._weights[places] = 1 if chunk.weights is None else chunk.weights[taken]
+
+    @classmethod
+    def joined(cls, parts: "list[Sample]") -> Self:
+        """Return a sample of all the parts' rows, to which each gives in proportion."""
+        whole, rng = cls(parts[0].X.shape[1]), np.random.default_rng(0)
+        seen = np.cumsum([0] + [part.n_seen for part in parts])
+        whole.n_seen = int(seen[-1])
+        ends = np.rint(seen * (len(whole.X) / whole.n_seen)).astype(int)
+        for part, start, stop in zip(parts, ends[:-1], ends[1:], strict=True):
+            taken = np.resize(rng.permutation(len(part.X)), stop - start)
+            whole._X[start:stop], whole._weights[start:stop] = part.X[taken], part.weights[taken]
+        return whole

@@ -1,0 +1,142 @@
+"""What a saved estimator holds, key by key. See docs/file-format.md.
+
+The keys are spelled out here and nowhere else, so the classes may change as they like. A state is
+made of dicts, plain values, arrays, features and a tree. Pickles hold it as it is.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from birch._cluster.centres import Centres, Hierarchy
+from birch._cluster.fit import Fit, Method, Numbering
+from birch._cluster.mixture.gaussians import Gaussians
+from birch._cluster.mixture.method import ExpectationMaximisation
+from birch._cluster.mixture.model import Mixture
+from birch._input.columns import Columns
+from birch._io import format1
+from birch._summary.state import FORMAT_VERSION, check_version
+from birch._summary.tree import CFTree
+
+State = dict[str, Any]
+
+
+def export_estimator(settings: State, fit: Fit[Any] | None, method: Method) -> State:
+    """`settings` are the parameters, and whatever scikit-learn or a subclass keeps beside them."""
+    state = None if fit is None else _export_fit(fit, method)
+    return {"birch_format": FORMAT_VERSION, "settings": settings, "fit": state}
+
+
+def upgrade_estimator(state: State) -> State:
+    """Return the state of an estimator of any format so far in the present one."""
+    if "birch_format" not in state:
+        return format1.upgrade_estimator(state)
+    check_version(state["birch_format"])
+    return state
+
+
+def _export_fit(fit: Fit[Any], method: Method) -> State:
+    numbers_hold = fit.numbering is not None and fit.numbering.method == repr(method)
+    export_model = _export_mixture if isinstance(fit.model, Mixture) else _export_centres
+    return {
+        "tree": fit.tree,
+        "feature_names": fit.columns.names,
+        "is_float32": fit.columns.is_float32,
+        "labels": fit.labels,
+        "numbered_centres": fit.numbering.means if fit.numbering and numbers_hold else None,
+        "model": None if fit.model is None else export_model(fit.model),  # type: ignore[arg-type]
+    }
+
+
+def restore_fit(state: Mapping[str, Any], method: Method) -> Fit[Any]:
+    tree, names, numbered = state["tree"], state["feature_names"], state["numbered_centres"]
+    if not isinstance(tree, CFTree):
+        raise ValueError("the model has no tree.")
+    d, model = tree.n_features, state["model"]
+    _require_shapes((names, (d,)), (numbered, (*np.shape(numbered)[:1], d)), may_be_none=True)
+    if model is not None:
+        is_mixture = isinstance(method, ExpectationMaximisation)
+        model = (_restore_mixture if is_mixture else _restore_centres)(model, d)
+        _require_shapes((model.subclusters.means, (len(model.subclusters), d)))
+    numbering = None if numbered is None else Numbering(repr(method), numbered)
+    return Fit(
+        tree, Columns(d, names, bool(state["is_float32"])), model, state["labels"], numbering
+    )
+
+
+def _export_centres(model: Centres) -> State:
+    return {
+        "subclusters": model.subclusters,
+        "subcluster_labels": model.subcluster_labels,
+        "clusters": model.clusters,
+        "inertia": model.inertia,
+        "labels_by_subcluster": model.labels_by_subcluster,
+        "radius_factor": model.radius_factor,
+        "n_iter": model.n_iter,
+        "linkage_features": model.hierarchy.features,
+        "linkage_matrix": model.hierarchy.merges,
+        "clusterer": model.hierarchy.clusterer,
+        "gap_strength": model.hierarchy.gap_strength,
+    }
+
+
+def _restore_centres(state: Mapping[str, Any], d: int) -> Centres:
+    model = Centres(
+        subclusters=state["subclusters"],
+        subcluster_labels=state["subcluster_labels"],
+        clusters=state["clusters"],
+        inertia=state["inertia"],
+        labels_by_subcluster=state["labels_by_subcluster"],
+        radius_factor=state["radius_factor"],
+        n_iter=state["n_iter"],
+        hierarchy=Hierarchy(
+            features=state["linkage_features"],
+            merges=state["linkage_matrix"],
+            clusterer=state["clusterer"],
+            gap_strength=state["gap_strength"],
+        ),
+    )
+    _require_shapes(
+        (model.means, (len(model.clusters), d)),
+        (model.subcluster_labels, (len(model.subclusters),)),
+    )
+    return model
+
+
+def _export_mixture(model: Mixture) -> State:
+    return {
+        "subclusters": model.subclusters,
+        "covariance_type": model.gaussians.kind,
+        "weights": model.gaussians.weights,
+        "means": model.gaussians.means,
+        "covariances": model.gaussians.covariances,
+        "precisions_cholesky": model.gaussians.factors,
+        "lower_bounds": model.bounds,
+        "converged": model.has_converged,
+    }
+
+
+def _restore_mixture(state: Mapping[str, Any], d: int) -> Mixture:
+    gaussians = Gaussians(
+        kind=state["covariance_type"],
+        weights=state["weights"],
+        means=state["means"],
+        covariances=state["covariances"],
+        factors=state["precisions_cholesky"],
+    )
+    k = len(gaussians.weights)
+    spread = {"spherical": (k,), "diag": (k, d), "tied": (d, d), "full": (k, d, d)}[gaussians.kind]
+    _require_shapes(
+        (gaussians.weights, (k,)),
+        (gaussians.means, (k, d)),
+        (gaussians.covariances, spread),
+        (gaussians.factors, spread),
+    )
+    return Mixture(state["subclusters"], gaussians, state["lower_bounds"], state["converged"])
+
+
+def _require_shapes(*pairs: tuple[Any, tuple[int, ...]], may_be_none: bool = False) -> None:
+    for array, shape in pairs:
+        if not (array is None and may_be_none) and getattr(array, "shape", None) != shape:
+            raise ValueError("the sizes of the model's attributes do not fit together.")
