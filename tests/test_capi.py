@@ -35,9 +35,17 @@ def build(tmp_path_factory):
     return build
 
 
-@pytest.fixture(scope="module")
-def probe(build):
-    return build(ROOT / "tests/capi", "probe")
+@pytest.fixture(scope="module", params=["installed", "0.1.0"])
+def probe(request, build, tmp_path_factory):
+    """The probe, built against today's two headers and against those of each release."""
+    source = shutil.copytree(ROOT / "tests/capi", tmp_path_factory.mktemp("probe") / "source")
+    if request.param != "installed":  # files beside the source come first in both search paths
+        shutil.copy(source / request.param / "birch.h", source)
+        shutil.copy(source / request.param / "capi.pxd", source / "released.pxd")
+        code = (source / "probe.pyx").read_text().replace("birch.capi", "released")
+        (source / "probe.pyx").write_text(code)
+    sys.modules.pop("probe", None)
+    return build(source, "probe")
 
 
 def test_the_cython_example(build):

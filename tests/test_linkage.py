@@ -1,3 +1,5 @@
+from itertools import permutations
+
 import numpy as np
 import pytest
 import reference
@@ -6,7 +8,7 @@ from scipy.cluster import hierarchy
 from sklearn.metrics import adjusted_rand_score
 
 from birch import Birch, ClusterFeatures
-from birch._cluster.hierarchy import LINKAGES, linkage_matrix
+from birch._cluster.dendrogram import LINKAGES, linkage_matrix
 
 
 @pytest.mark.parametrize("d", [1, 2, 30])  # wide rows go through a matrix
@@ -58,3 +60,10 @@ def test_max_diameter_bounds_every_cluster(rng):
 def test_a_matrix_of_gigabytes_is_refused(rng):
     with pytest.raises(ValueError, match="condense_to"):
         Birch(threshold=0, linkage="single", condense_to=None).fit(rng.normal(size=(17_000, 2)))
+
+
+@pytest.mark.parametrize("order", list(permutations(range(3))), ids=str)
+def test_a_light_far_feature_leaves_a_heavy_mean_its_digits(rng, order):
+    weights, means = np.array([1e-40, 1, 1]), rng.uniform(1, 2, (3, 2)) * [[1e18], [1], [5]]
+    last_height = linkage_matrix(ClusterFeatures(weights, means)[list(order)], "ward", 1)[-1, 2]
+    assert_allclose(last_height, np.linalg.norm(means[1] - means[2]), rtol=1e-14)

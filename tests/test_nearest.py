@@ -7,15 +7,15 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
 from birch import Birch
-from birch._cluster.nearest import nearest, nearest_with_gaps, safe_gaps
+from birch._cluster.nearest import nearest, nearest_with_squares
 from birch._core.bindings.py_arrays import squared_distances
 
 
 def assert_true_nearest(X, centres):
     squares = cdist(X.astype(np.float64), centres, "sqeuclidean")
-    labels, gaps = nearest_with_gaps(X, centres, 0)
+    labels, found = nearest_with_squares(X, centres, 0)
     assert_allclose(squares[np.arange(len(X)), labels], squares.min(axis=1), rtol=1e-12)
-    assert_allclose(gaps, squares.min(axis=1), rtol=1e-12)
+    assert_allclose(found, squares.min(axis=1), rtol=1e-12)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -63,7 +63,7 @@ def test_pruning_by_the_triangle_inequality_changes_no_label(rng):
     model = Birch(n_clusters=60).fit(X)
     shares = rng.random((6000, 1))
     rows = np.vstack([X, shares * X + (1 - shares) * X[::-1]])
-    assert safe_gaps(model.clusters_, len(rows)) is not None
+    assert model._model._safe_squares(len(rows)) is not None
     squares = cdist(rows, model.cluster_centers_, "sqeuclidean")
     assert_array_equal(model.predict(rows), squares.argmin(axis=1))
     assert_allclose(-model.score(rows), squares.min(axis=1).sum())

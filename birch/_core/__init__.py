@@ -13,7 +13,13 @@ if find_spec(f"{__name__}.base.runtime") is None:
         "or as `python -P`."
     )
 
-from birch._core.base.runtime import vector_levels
+from birch._core.base.forks import inherited_libgomps
+
+_libgomps = inherited_libgomps()
+from birch._core.base.runtime import give_up_threads, vector_levels  # noqa: E402
+
+if _libgomps and _libgomps == inherited_libgomps():  # then ours is among those that came first
+    give_up_threads()
 
 VECTOR_LEVEL = os.environ.get("BIRCH_SIMD") or vector_levels()[-1]
 if VECTOR_LEVEL not in vector_levels():

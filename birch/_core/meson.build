@@ -23,15 +23,31 @@ common = {
   'install': true,
 }
 
-# Each layer names its `portable` modules, which are compiled once, and its `vectorised` ones,
-# which are compiled once per vector level. __init__.py picks the level that the CPU has.
-foreach layer : ['base', 'geometry', 'search', 'tree', 'cluster', 'bindings']
-  subdir(layer)
+# The layers, each of which imports only from those above it. A `vectorised` module is compiled
+# once per vector level, and __init__.py picks the level that the CPU has.
+layers = {
+  'base': {'portable': ['runtime']},
+  'geometry': {'vectorised': ['limits', 'tables', 'partners', 'grouping', 'euclidean']},
+  'search': {'portable': ['assign', 'metrics'], 'vectorised': ['nearest']},
+  'tree': {
+    'portable': [
+      'options', 'pages', 'schedule', 'workspace', 'routing', 'split', 'leaves', 'threshold',
+      'rebuild', 'tree', 'budget', 'insert', 'blocks', 'phases',
+    ],
+  },
+  'cluster': {
+    'portable': ['dendrogram', 'lloyd', 'moments'],
+    'vectorised': ['linkage', 'swaps', 'hartigan', 'seeding', 'gaussians'],
+  },
+  'bindings': {'portable': ['py_arrays', 'py_clusters', 'py_tree', 'c_trees', 'c_arrays']},
+}
+
+foreach layer, modules : layers
   own = common + {'subdir': 'birch/_core' / layer}
-  foreach name : portable
+  foreach name : modules.get('portable', [])
     py.extension_module(name, layer / name + '.pyx', c_args: c_args, kwargs: own)
   endforeach
-  foreach name : vectorised
+  foreach name : modules.get('vectorised', [])
     foreach level, flags : levels
       defines = ['-DBIRCH_VECTORISED', f'-DPyInit_@name@=PyInit_@name@_@level@']
       py.extension_module(
@@ -44,8 +60,8 @@ endforeach
 
 py.extension_module('c_table', 'c_table.pyx', c_args: c_args, subdir: 'birch/_core', kwargs: common)
 py.install_sources(
-  '__init__.py', 'base/runtime.pyi', 'bindings/py_arrays.pyi', 'bindings/py_clusters.pyi',
-  'bindings/py_tree.pyi',
+  '__init__.py', 'base/forks.py', 'base/runtime.pyi', 'bindings/py_arrays.pyi',
+  'bindings/py_clusters.pyi', 'bindings/py_tree.pyi',
   subdir: 'birch/_core',
   preserve_path: true,
 )

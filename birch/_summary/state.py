@@ -17,7 +17,7 @@ from birch._summary.options import create_handle, parameters_of
 
 FORMAT_VERSION = 2
 
-_MOST_LEVELS, _MOST_ROWS = 64, 2**61
+_MOST_LEVELS = 64  # far above any real tree, and the recursion stays shallow
 _COUNTERS = (
     "height",
     "n_samples",
@@ -99,8 +99,7 @@ def _restore(state: Mapping[str, Any]) -> py_tree.TreeHandle:
     delayed = check_table(state["delayed"], *layout)
     if len(delayed) > (0 if state["nodes"]["has_ended"] else plan["max_delayed"]):
         raise ValueError("The tree's state has more delayed rows than it can have.")
-    if len(delayed):
-        handle.restore_delayed(delayed)
+    handle.restore_delayed(delayed)
     if n_waiting:
         for chunk in Rows(state["waiting_rows"], state["waiting_weights"]).chunks():
             is_weighted = np.any(chunk.weights != 1)
@@ -124,7 +123,7 @@ def _restore_nodes(
         counts.ndim == 1
         and counts.dtype.kind == "i"
         and len(counts) <= plan["max_outlier_pages" if outliers else "max_pages"]
-        and counters["n_samples"] < _MOST_ROWS
+        and counters["n_samples"] < py_tree.MOST_SAMPLES
         and counters["height"] <= _MOST_LEVELS
         and _describe_a_tree(counts, counters["height"], len(entries), plan)
     ):

@@ -17,6 +17,7 @@ from birch._summary.nodes import Node, link_levels
 from birch._summary.options import create_handle, parameters_of
 
 
+@py_tree.register_owner
 class CFTree:
     """A height-balanced tree of cluster features that summarises rows in one scan.
 
@@ -98,6 +99,7 @@ class CFTree:
         self._seen_levels: list[list[Node]] = []
         self._told_threshold = told_threshold
         self._plan = handle.plan
+        self._n_threads = handle.options["n_threads"]
         self._parameters = parameters_of(handle)
 
     @classmethod
@@ -112,7 +114,7 @@ class CFTree:
         ``X`` is an array, a frame, a sparse matrix, or anything with a shape and row slices. Bad
         input raises ``ValueError`` and changes nothing. Ctrl-C keeps the first ``n_samples`` rows.
         """
-        self._insert_all_or_none(Rows(X, sample_weight, self._plan["n_threads"]))
+        self._insert_all_or_none(Rows(X, sample_weight, self._n_threads))
 
     def _insert_all_or_none(self, rows: Rows) -> None:
         with self._lock:
@@ -135,7 +137,7 @@ class CFTree:
 
     def _chunk_rows(self, rows: Rows) -> int:
         # Whole blocks go into the tree without being copied.
-        return rows.chunk_rows(self._plan["shape"]["width"] - 2, self._plan["block_rows"])
+        return rows.chunk_rows(self._plan["width"] - 2, self._plan["block_rows"])
 
     @contextmanager
     def _undone_on(self, *errors: type[BaseException]) -> Iterator[None]:

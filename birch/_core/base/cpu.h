@@ -22,9 +22,11 @@
 
 #ifdef _OPENMP
 #include <omp.h>
+#define end_idle_threads() (omp_pause_resource_all(omp_pause_soft) == 0)
 #else
 #define omp_get_max_threads() 1
 #define omp_get_num_procs() 1
+#define end_idle_threads() 1
 #endif
 
 #endif

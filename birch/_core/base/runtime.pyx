@@ -12,18 +12,24 @@ cdef extern from "cpu.h" nogil:
     bint cpu_has_avx512()
     int omp_get_max_threads()
     int omp_get_num_procs()
+    bint end_idle_threads()
     int ask_for_huge_pages(void* start, size_t size)
 
 cdef extern from "Python.h":
     int run_signal_handlers "PyErr_CheckSignals"()
     int reraise_if_set "!PyErr_Occurred"() except 0
 
-# Work is counted in multiply-adds.
-cdef double WORK_PER_THREAD = 1e5
-cdef double WORK_BETWEEN_LOOKS = 5e7
+cdef enum:
+    MEMORY_PAGE = 4096
+    FEWEST_BYTES_FOR_HUGE_PAGES = 1 << 22  # as in NumPy; they spare most page faults
 
-cdef bint used_threads = False
+# Work is counted in multiply-adds.
+cdef double WORK_PER_THREAD = 1e5  # about what it costs to wake one
+cdef double WORK_BETWEEN_LOOKS = 5e7  # some milliseconds, since a look may wait for the GIL
+cdef double WORK_BEFORE_LATE_LOOK = 2e8  # a tenth of a second or two
+
 cdef bint lost_threads = False
+cdef bint child_loses_threads = False
 cdef Py_ssize_t allocations_to_failure = 0
 
 
@@ -49,8 +55,8 @@ cdef void* reallocate(void* memory, Py_ssize_t count, Py_ssize_t size) noexcept 
     if count < 0 or (size > 0 and count > PY_SSIZE_T_MAX // size):
         return NULL
     memory = PyMem_RawRealloc(memory, count * size)
-    cdef size_t skipped = <uintptr_t>memory % 4096
-    if memory != NULL and count * size >= 1 << 22:  # as NumPy does: it spares most page faults
+    cdef size_t skipped = <uintptr_t>memory % <size_t>MEMORY_PAGE
+    if memory != NULL and count * size >= FEWEST_BYTES_FOR_HUGE_PAGES:
         ask_for_huge_pages(<char*>memory - skipped, count * size + skipped)
     return memory
 
@@ -72,32 +78,48 @@ cdef int available_threads(int requested) noexcept nogil:
 
 cdef int threads_for(double work, int available) noexcept nogil:
     """Return how many of the available threads this much work pays for."""
-    global used_threads
     if available == 1 or work < 2 * WORK_PER_THREAD:
         return 1
-    used_threads = True
     return <int>min(<double>available, work / WORK_PER_THREAD)
 
 
-def _after_fork():
-    # libgomp would wait for ever on its pool of threads, which a child does not inherit.
+def give_up_threads():
+    """Stay on one thread from now on. See forks.py."""
     global lost_threads
-    lost_threads = used_threads
+    lost_threads = True
+
+
+def _before_fork():
+    # Ending threads that were lost in an earlier fork would itself wait for ever.
+    global child_loses_threads
+    child_loses_threads = lost_threads or not end_idle_threads()
+
+
+def _after_fork():
+    if child_loses_threads:
+        give_up_threads()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+    os.register_at_fork(before=_before_fork, after_in_child=_after_fork)
 
 
 cdef bint interrupted(Watch* watch, double work) noexcept nogil:
+    """Count the work, and now and then run Python's signal handlers."""
     if watch == NULL:
         return False
     watch.work += work
-    if watch.work < WORK_BETWEEN_LOOKS:
-        return False
-    watch.work = 0
-    with gil:
-        return run_signal_handlers() != 0
+    if watch.work >= WORK_BETWEEN_LOOKS and not watch.has_fired:
+        watch.work = 0
+        with gil:
+            watch.has_fired = run_signal_handlers() != 0
+    return watch.has_fired
+
+
+cdef void put_off_next_look(Watch* watch) noexcept nogil:
+    """For a task that had better not be cut short, unless it turns out to be slow."""
+    if watch != NULL:
+        watch.work = WORK_BETWEEN_LOOKS - WORK_BEFORE_LATE_LOOK
 
 
 cdef const char* status_message(int status) noexcept nogil:

@@ -5,25 +5,30 @@ from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
 
-from birch._core.search.assign cimport assign_rows
-from birch._core.cluster.dendrogram cimport cut_dendrogram
-from birch._core.geometry.features cimport (
-    EUCLIDEAN, FULL, MANHATTAN, MEAN, SPHERICAL, SSE, VARIANCE, WEIGHT, Covariance, Measure, Shape,
-    shape_of, squared_diameter,
-)
-from birch._core.geometry.tables cimport Points, measure_from, merge_features
-from birch._core.cluster.linkage cimport COMPLETE, WARD, Linkage, Merge, agglomerate
-from birch._core.cluster.lloyd cimport Partition, regroup
-from birch._core.tree.options cimport MOST_FEATURES
 from birch._core.base.rows cimport Rows, contiguous_rows
-from birch._core.base.runtime cimport BAD_ARGUMENT, BAD_VALUE, NO_MEMORY, OK, Status, allocate, release
-from birch._core.geometry.limits cimport are_sound_features, check_rows
+from birch._core.base.runtime cimport (
+    BAD_ARGUMENT, BAD_VALUE, NO_MEMORY, OK, Status, allocate, release,
+)
+from birch._core.cluster.dendrogram cimport cut_dendrogram
+from birch._core.cluster.linkage cimport Linkage, Merge, agglomerate, is_linkage
+from birch._core.cluster.lloyd cimport Partition, regroup
 from birch._core.cluster.swaps cimport MOST_STEPS, improve_partition
+from birch._core.geometry.features cimport MEAN, SSE, WEIGHT, Shape, shape_of, squared_diameter
+from birch._core.geometry.kinds cimport (
+    D1, SPHERICAL, Covariance, Distance, is_covariance, is_distance,
+)
+from birch._core.geometry.limits cimport MOST_FEATURES, are_sound_features, check_rows
+from birch._core.geometry.tables cimport Points, measure_from, merge_features
+from birch._core.search.assign cimport assign_rows
 from birch.capi cimport birch_status
 
 
+cdef enum:
+    MOST_CENTRES = 1 << 30  # the search numbers them in 32 bits
+
+
 cdef inline bint is_shape(int64_t n_features, int32_t covariance) noexcept nogil:
-    return 1 <= n_features <= MOST_FEATURES and SPHERICAL <= covariance <= FULL
+    return 1 <= n_features <= MOST_FEATURES and is_covariance(covariance)
 
 
 cdef Status cut_into(Partition* partition, Linkage linkage) noexcept nogil:
@@ -49,8 +54,7 @@ cdef birch_status cluster(
     int32_t linkage, int32_t refine, int32_t n_threads, ptrdiff_t* labels, double* centres,
 ) noexcept nogil:
     if features == NULL or labels == NULL or centres == NULL or not (
-        is_shape(d, covariance) and 1 <= k <= count and WARD <= linkage <= COMPLETE
-        and n_threads >= 0
+        is_shape(d, covariance) and 1 <= k <= count and is_linkage(linkage) and n_threads >= 0
     ):
         return BAD_ARGUMENT
     cdef Shape shape = shape_of(d, <Covariance>covariance)
@@ -78,7 +82,8 @@ cdef Status assign(
     Rows rows, int64_t n_rows, const double* centres, int64_t k, int n_threads, ptrdiff_t* labels
 ) noexcept nogil:
     if rows.data == NULL or centres == NULL or labels == NULL or not (
-        is_shape(rows.n_features, SPHERICAL) and n_rows >= 0 and 1 <= k < 1 << 30 and n_threads >= 0
+        is_shape(rows.n_features, SPHERICAL) and n_rows >= 0 and 1 <= k < MOST_CENTRES
+        and n_threads >= 0
     ):
         return BAD_ARGUMENT
     cdef Rows targets = contiguous_rows(centres, rows.n_features, False, NULL)
@@ -143,14 +148,14 @@ cdef birch_status feature_distance(
     const double* a, const double* b, int64_t d, int32_t kind, double* result
 ) noexcept nogil:
     if a == NULL or b == NULL or result == NULL or not (
-        is_shape(d, SPHERICAL) and EUCLIDEAN <= kind <= VARIANCE
+        is_shape(d, SPHERICAL) and is_distance(kind)
     ):
         return BAD_ARGUMENT
     if check_feature(a, d, SPHERICAL) != OK or check_feature(b, d, SPHERICAL) != OK:
         return BAD_VALUE
     cdef Shape shape = shape_of(d, SPHERICAL)
-    measure_from(<Measure>kind, b, a, 1, &shape, result)
-    if kind != MANHATTAN:
+    measure_from(<Distance>kind, b, a, 1, &shape, result)
+    if kind != D1:
         result[0] = sqrt(result[0])
     return OK
 

@@ -5,16 +5,16 @@ from libc.stdint cimport int64_t
 from libc.stdio cimport snprintf
 from libc.string cimport memcpy
 
-from birch._core.tree.options cimport MESSAGE_BYTES, Options
-from birch._core.tree.pages cimport (
-    FREE, Page, Tree, children_of, copy_leaf_entries, entry_at, first_leaf, height_of, page_at,
-)
 from birch._core.base.rows cimport Rows, contiguous_rows
 from birch._core.base.runtime cimport BAD_ARGUMENT, BAD_OPTION, OK, Status, status_message
+from birch._core.geometry.boundary cimport Entry
 from birch._core.geometry.limits cimport check_rows
-from birch._core.tree.tree cimport (
-    condensed_tree, create_tree, destroy_tree, insert_rows, merge_trees, take_snapshot, tree_bytes,
+from birch._core.tree.options cimport MESSAGE_BYTES
+from birch._core.tree.pages cimport (
+    FREE, Page, Pages, children_of, copy_leaf_entries, entries_of, first_leaf, height_of, page_at,
 )
+from birch._core.tree.phases cimport insert_rows, merge_trees, take_snapshot
+from birch._core.tree.tree cimport Tree, create_tree, destroy_tree, tree_bytes
 from birch.capi cimport (
     birch_default_options, birch_node, birch_options, birch_snapshot, birch_statistics,
     birch_status, birch_tree,
@@ -26,21 +26,12 @@ cdef birch_status tree_new(
 ) noexcept nogil:
     cdef char details[MESSAGE_BYTES]
     cdef birch_options known = birch_default_options(0)
-    cdef Options options
     cdef Status status = BAD_ARGUMENT
     if tree != NULL:
         tree[0] = NULL
     if given != NULL and tree != NULL and given.size <= sizeof(known):
         memcpy(&known, given, given.size)  # an older caller's struct is a prefix of ours
-        options = Options(
-            n_features=known.n_features, threshold=known.threshold,
-            max_subclusters=known.max_subclusters, memory_limit=known.memory_limit,
-            page_size=known.page_size, branching_factor=known.branching_factor,
-            distance=known.distance, absorption=known.absorption, covariance=known.covariance,
-            merge_refinement=known.merge_refinement != 0, delay_split=known.delay_split != 0,
-            outlier_weight_ratio=known.outlier_weight_ratio, n_threads=known.n_threads,
-        )
-        status = create_tree(<Tree**>tree, &options, details)
+        status = create_tree(<Tree**>tree, &known, details)
     if message != NULL:
         snprintf(
             message, MESSAGE_BYTES, "%s",
@@ -58,9 +49,9 @@ cdef inline Status insert(
 ) noexcept nogil:
     if tree == NULL or data == NULL or n_rows < 0:
         return BAD_ARGUMENT
-    cdef Rows rows = contiguous_rows(data, tree.plan.shape.n_features, is_single, weights)
-    cdef Status status = check_rows(&rows, n_rows, tree.plan.n_threads)
-    return insert_rows(tree, &rows, n_rows) if status == OK else status
+    cdef Rows rows = contiguous_rows(data, tree.options.n_features, is_single, weights)
+    cdef Status status = check_rows(&rows, n_rows, tree.options.n_threads)
+    return insert_rows(tree, &rows, n_rows, NULL) if status == OK else status
 
 
 cdef birch_status insert_f64(
@@ -86,7 +77,7 @@ cdef birch_status condense(
 ) noexcept nogil:
     if tree == NULL or small == NULL or max_subclusters < 1:
         return BAD_ARGUMENT
-    return condensed_tree(<Tree**>small, <const Tree*>tree, max_subclusters, NULL)
+    return take_snapshot(<Tree**>small, <const Tree*>tree, max_subclusters, NULL)
 
 
 cdef int64_t tree_nbytes(const birch_tree* tree) noexcept nogil:
@@ -96,7 +87,7 @@ cdef int64_t tree_nbytes(const birch_tree* tree) noexcept nogil:
 cdef birch_status snapshot_new(const birch_tree* tree, birch_snapshot** snapshot) noexcept nogil:
     if tree == NULL or snapshot == NULL:
         return BAD_ARGUMENT
-    return take_snapshot(<Tree**>snapshot, <const Tree*>tree)
+    return take_snapshot(<Tree**>snapshot, <const Tree*>tree, 0, NULL)
 
 
 cdef void snapshot_free(birch_snapshot* snapshot) noexcept nogil:
@@ -109,13 +100,16 @@ cdef birch_status statistics(
     cdef const Tree* tree = <const Tree*>snapshot
     if tree == NULL or out == NULL:
         return BAD_ARGUMENT
+    cdef const Pages* pages = &tree.pages
     cdef birch_statistics whole = birch_statistics(
-        n_features=tree.plan.shape.n_features, feature_size=tree.plan.shape.width,
-        n_samples=tree.n_samples, n_subclusters=tree.n_entries,
-        n_outliers=tree.outliers.n_entries if tree.outliers != NULL else 0,
-        n_rebuilds=tree.n_rebuilds, height=height_of(tree), page_size=tree.plan.page_size,
-        branching_factor=tree.plan.branching_factor, leaf_capacity=tree.plan.leaf_capacity,
-        root=tree.root, first_leaf=first_leaf(tree), threshold=sqrt(tree.squared_threshold),
+        n_features=pages.geometry.n_features,
+        feature_size=pages.geometry.entry_bytes // sizeof(double), n_samples=tree.n_samples,
+        n_subclusters=pages.n_entries,
+        n_outliers=tree.outliers.pages.n_entries if tree.outliers != NULL else 0,
+        n_rebuilds=tree.threshold.n_rebuilds, height=height_of(pages),
+        page_size=pages.layout.page_size, branching_factor=pages.layout.branching_factor,
+        leaf_capacity=pages.layout.leaf_capacity, root=pages.root, first_leaf=first_leaf(pages),
+        threshold=sqrt(tree.threshold.squared),
     )
     memcpy(out, &whole, min(size, sizeof(whole)))
     return OK
@@ -125,13 +119,13 @@ cdef birch_status node(
     const birch_snapshot* snapshot, int64_t index, birch_node* out
 ) noexcept nogil:
     cdef const Tree* tree = <const Tree*>snapshot
-    if tree == NULL or out == NULL or not 0 <= index < tree.n_touched:
+    if tree == NULL or out == NULL or not 0 <= index < tree.pages.n_touched:
         return BAD_ARGUMENT
-    cdef const Page* page = page_at(tree, index)
+    cdef const Page* page = page_at(&tree.pages, index)
     if page.level == FREE:
         return BAD_ARGUMENT
-    out.n_entries, out.entries = page.count, entry_at(tree, page, 0)
-    out.children = children_of(tree, page) if page.level else NULL
+    out.n_entries, out.entries = page.count, <const double*>entries_of(page).first
+    out.children = children_of(&tree.pages, page) if page.level else NULL
     out.prev, out.next = page.prev, page.next
     return OK
 
@@ -139,7 +133,7 @@ cdef birch_status node(
 cdef birch_status copy_subclusters(const birch_snapshot* snapshot, double* features) noexcept nogil:
     if snapshot == NULL or features == NULL:
         return BAD_ARGUMENT
-    copy_leaf_entries(<const Tree*>snapshot, features)
+    copy_leaf_entries(&(<const Tree*>snapshot).pages, <Entry*>features)
     return OK
 
 
@@ -147,7 +141,7 @@ cdef birch_status copy_outliers(const birch_snapshot* snapshot, double* features
     if snapshot == NULL or features == NULL:
         return BAD_ARGUMENT
     if (<const Tree*>snapshot).outliers != NULL:
-        copy_leaf_entries((<const Tree*>snapshot).outliers, features)
+        copy_leaf_entries(&(<const Tree*>snapshot).outliers.pages, <Entry*>features)
     return OK
 
 

@@ -16,11 +16,11 @@ def assign(
     X: ndarray,
     centres: ndarray,
     labels: ndarray,
-    gaps: ndarray | None,
+    squares: ndarray | None,
     n_threads: int,
-    safe_gaps: ndarray | None = None,
+    safe_squares: ndarray | None = None,
 ) -> None: ...
-def own_gaps(X: ndarray, centres: ndarray, labels: ndarray, gaps: ndarray) -> None: ...
+def own_gaps(X: ndarray, centres: ndarray, labels: ndarray, squares: ndarray) -> None: ...
 def group_rows(
     groups: ndarray, covariance: int, X: ndarray, weights: ndarray | None, labels: ndarray
 ) -> None: ...

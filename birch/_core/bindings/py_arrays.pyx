@@ -9,18 +9,26 @@ import numpy as np
 from cython.parallel cimport prange
 from libc.math cimport sqrt
 
-from birch._core.search.assign cimport assign_rows
-from birch._core.geometry.features cimport (
-    BALANCED, DIAG, EUCLIDEAN, FULL, INTERCLUSTER, INTRACLUSTER, RADIUS, SPHERICAL, VARIANCE,
-    MANHATTAN, MEAN, Covariance, Measure, Shape, measure, shape_of, squared_diameter,
-)
-from birch._core.geometry.tables cimport Points, squared_gaps
-from birch._core.geometry.grouping cimport add_features_to_groups, add_rows_to_groups, gaps_to_own_centres
 from birch._core.base.rows cimport contiguous_rows
 from birch._core.base.runtime cimport Status, available_threads, raise_for, threads_for
+from birch._core.geometry.features cimport MEAN, Shape, shape_of, squared_diameter
+from birch._core.geometry.grouping cimport (
+    add_features_to_groups, add_rows_to_groups, squares_to_own_centres,
+)
+from birch._core.geometry.kinds cimport (
+    BALANCED, BY_D0, BY_D2, BY_D4, D0, D1, D2, D3, D4, DIAG, DIAMETER, FULL, RADIUS, SPHERICAL,
+    Covariance, Distance,
+)
 from birch._core.geometry.limits cimport (
     are_sound_features, first_bad_row, first_bad_weight, largest_value, largest_weight,
 )
+from birch._core.geometry.measures cimport measure
+from birch._core.geometry.tables cimport Points, squares_between
+from birch._core.search.assign cimport assign_rows
+
+
+cdef enum:
+    TASK_ROWS = 32  # of a table of distances; they stay in cache while the centres pass
 
 LARGEST_VALUE = largest_value()
 LARGEST_WEIGHT = largest_weight()
@@ -28,12 +36,11 @@ LARGEST_WEIGHT = largest_weight()
 # Python's names for the members of the core's enums.
 COVARIANCE_CODES = {"spherical": SPHERICAL, "diag": DIAG, "full": FULL}
 DISTANCE_CODES = {
-    "euclidean": EUCLIDEAN, "manhattan": MANHATTAN, "intercluster": INTERCLUSTER,
-    "intracluster": INTRACLUSTER, "variance": VARIANCE,
+    "euclidean": D0, "manhattan": D1, "intercluster": D2, "intracluster": D3, "variance": D4
 }
 ABSORPTION_CODES = {
-    "euclidean": EUCLIDEAN, "intercluster": INTERCLUSTER, "diameter": INTRACLUSTER,
-    "variance": VARIANCE, "radius": RADIUS, "balanced": BALANCED,
+    "euclidean": BY_D0, "intercluster": BY_D2, "diameter": DIAMETER, "variance": BY_D4,
+    "radius": RADIUS, "balanced": BALANCED,
 }
 
 
@@ -104,8 +111,8 @@ def measure_tables(const double[:, ::1] a, const double[:, ::1] b, Py_ssize_t d,
     with nogil:
         for i in range(a.shape[0]):
             for j in range(b.shape[0]):
-                out[i, j] = measure(<Measure>kind, &a[i, 0], &b[j, 0], d)
-    return out.base if kind == MANHATTAN else np.sqrt(out.base)
+                out[i, j] = measure(<Distance>kind, &a[i, 0], &b[j, 0], d)
+    return out.base if kind == D1 else np.sqrt(out.base)
 
 
 def squared_distances(const double[:, ::1] X, centres, int n_threads):
@@ -113,36 +120,38 @@ def squared_distances(const double[:, ::1] X, centres, int n_threads):
     cdef Points columns = view_points(centres, d)
     cdef double[:, ::1] out = np.empty((n, k))
     n_threads = threads_for(n * (d + 4.0) * k / 4, available_threads(n_threads))
-    for start in prange(0, n, 32, nogil=True, num_threads=n_threads, schedule="static"):
-        squared_gaps(Points(&X[start, 0], d, min(32, n - start)), columns, d, &out[start, 0], k)
+    for start in prange(0, n, TASK_ROWS, nogil=True, num_threads=n_threads, schedule="static"):
+        squares_between(
+            Points(&X[start, 0], d, min(TASK_ROWS, n - start)), columns, d, &out[start, 0], k
+        )
     return out.base
 
 
 def assign(
-    X, centres, Py_ssize_t[::1] labels, double[::1] gaps, int n_threads,
-    double[::1] safe_gaps=None,
+    X, centres, Py_ssize_t[::1] labels, double[::1] squares, int n_threads,
+    double[::1] safe_squares=None,
 ):
-    """Write each row's nearest centre and, unless `gaps` is None, its squared distance."""
+    """Write each row's nearest centre and, unless `squares` is None, its squared distance."""
     cdef Rows rows = view_rows(X, None)
     cdef Points points = view_points(centres, rows.n_features)
-    require(points.count and len(labels) == len(X) and (gaps is None or len(gaps) == len(X)))
-    require(safe_gaps is None or len(safe_gaps) == points.count)
-    cdef const double* safe = NULL if safe_gaps is None else &safe_gaps[0]
-    cdef double* out = NULL if gaps is None else &gaps[0]
+    require(points.count and len(labels) == len(X) and (squares is None or len(squares) == len(X)))
+    require(safe_squares is None or len(safe_squares) == points.count)
+    cdef const double* safe = NULL if safe_squares is None else &safe_squares[0]
+    cdef double* out = NULL if squares is None else &squares[0]
     cdef Status status
     with nogil:
         status = assign_rows(&rows, labels.shape[0], points, safe, &labels[0], out, n_threads)
     raise_for(status)
 
 
-def own_gaps(X, centres, const Py_ssize_t[::1] labels, double[::1] gaps):
+def own_gaps(X, centres, const Py_ssize_t[::1] labels, double[::1] squares):
     """Write each row's squared distance to the centre of its label, unless that is negative."""
     cdef Rows rows = view_rows(X, None)
     cdef Points points = view_points(centres, rows.n_features)
-    require(len(gaps) == len(X))
+    require(len(squares) == len(X))
     require_labels(labels, len(X), points.count)
     with nogil:
-        gaps_to_own_centres(&rows, labels.shape[0], points, &labels[0], &gaps[0])
+        squares_to_own_centres(&rows, labels.shape[0], points, &labels[0], &squares[0])
 
 
 def group_rows(double[:, ::1] groups, int covariance, X, weights, const Py_ssize_t[::1] labels):

@@ -15,7 +15,8 @@ from birch._core.cluster.lloyd cimport Partition, partition_cost, run_lloyd
 from birch._core.cluster.moments cimport negligible_share, share_out_rows
 from birch._core.cluster.seeding cimport draw_seeds
 from birch._core.cluster.swaps cimport MOST_STEPS, improve_partition
-from birch._core.geometry.features cimport MEAN, SPHERICAL, Covariance, Shape, shape_of
+from birch._core.geometry.features cimport MEAN, Shape, shape_of
+from birch._core.geometry.kinds cimport SPHERICAL, Covariance
 from birch._core.geometry.tables cimport Points
 
 LINKAGES = {
@@ -29,7 +30,7 @@ def linkage(const double[:, ::1] table, Py_ssize_t d, str name, int n_threads):
     cdef Points features = view_points(table, MEAN + d)
     cdef double[:, ::1] merges = np.empty((features.count - 1, 4))
     cdef Linkage method = LINKAGES[name]
-    cdef Watch watch = Watch(0)
+    cdef Watch watch = Watch(0, False)
     cdef Status status
     with nogil:
         status = agglomerate(features, d, method, <Merge*>&merges[0, 0], n_threads, &watch)
@@ -77,7 +78,7 @@ cdef Partition view_partition(
 
 def lloyd(table, centres, Py_ssize_t max_iter, double tolerance, int n_threads):
     """Return the labels, their cost and the number of iterations."""
-    cdef Watch watch = Watch(0)
+    cdef Watch watch = Watch(0, False)
     cdef Status status
     labels = np.zeros(len(table), dtype=np.intp)
     clusters = np.zeros((len(centres), MEAN + centres.shape[1]))
@@ -92,7 +93,7 @@ def lloyd(table, centres, Py_ssize_t max_iter, double tolerance, int n_threads):
 
 def improve(table, start, int n_threads, Py_ssize_t max_iter=MOST_STEPS):
     """Improve on the clusters of the spherical table `start`. Return what `lloyd` does."""
-    cdef Watch watch = Watch(0)
+    cdef Watch watch = Watch(0, False)
     cdef Status status
     labels, clusters = np.empty(len(table), dtype=np.intp), start.copy()
     cdef Partition partition = view_partition(table, labels, clusters, n_threads, &watch)
@@ -108,7 +109,7 @@ def plus_plus(const double[:, ::1] table, Py_ssize_t d, const double[:, ::1] uni
     """Return one feature's index per row of `uniforms`, whose columns are the trials."""
     cdef Points features = view_points(table, MEAN + d)
     cdef Py_ssize_t[::1] seeds = np.empty(len(uniforms), dtype=np.intp)
-    cdef Watch watch = Watch(0)
+    cdef Watch watch = Watch(0, False)
     cdef Status status
     require(features.count and uniforms.shape[1])
     with nogil:

@@ -1,11 +1,15 @@
-from typing import Any
+from typing import Any, TypeVar
 
 from numpy import ndarray
 
+_Owner = TypeVar("_Owner", bound=type)
+
 AUTO_CODE: int
 DEFAULT_BUDGET: int
+MOST_SAMPLES: int
 
-def create(options: dict[str, Any]) -> TreeHandle: ...
+def register_owner(cls: _Owner) -> _Owner: ...
+def create(codes: dict[str, Any]) -> TreeHandle: ...
 
 class TreeHandle:
     @property

@@ -3,24 +3,40 @@
 import numpy as np
 
 from libc.math cimport INFINITY
-from libc.stdint cimport INT64_MAX, int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
 
-from birch._core.geometry.features cimport copy_features
-from birch._core.tree.options cimport AUTO, DEFAULT_SUBCLUSTERS, MESSAGE_BYTES, Options
-from birch._core.tree.pages cimport Page, PageId, copy_leaf_entries, entry_at, height_of, page_at
-from birch._core.bindings.py_arrays cimport view_rows
 from birch._core.base.rows cimport Rows
-from birch._core.base.runtime cimport BAD_OPTION, NO_MEMORY, Status, Watch, allocate, raise_for
-from birch._core.tree.structure cimport first_broken_invariant, list_nodes, restore_nodes
-from birch._core.tree.tree cimport (
-    condensed_tree, copy_tree, create_tree, destroy_tree, insert_rows, merge_trees, swap_trees,
-    tree_bytes,
+from birch._core.base.runtime cimport BAD_OPTION, Status, Watch, raise_for
+from birch._core.bindings.py_arrays cimport require, view_rows
+from birch._core.geometry.boundary cimport Entries, Entry, copy_entries
+from birch._core.tree.options cimport AUTO, DEFAULT_SUBCLUSTERS, MESSAGE_BYTES, Options
+from birch._core.tree.pages cimport (
+    Page, PageId, Pages, copy_leaf_entries, entries_of, height_of, list_nodes, page_at,
+    restore_nodes,
 )
-from birch._core.tree.waiting cimport waiting_rows
+from birch._core.tree.phases cimport insert_rows, merge_trees, most_samples, take_snapshot
+from birch._core.tree.schedule cimport waiting_rows
+from birch._core.tree.tree cimport (
+    copy_tree, create_tree, destroy_tree, first_broken_invariant, hold_back, swap_trees, tree_bytes,
+)
 
 AUTO_CODE = AUTO
 DEFAULT_BUDGET = DEFAULT_SUBCLUSTERS
+MOST_SAMPLES = most_samples()
+
+cdef type owner = None
+
+
+def register_owner(cls):
+    """Name the class that keeps handles, which the C API takes and gives. Return it."""
+    global owner
+    owner = cls
+    return cls
+
+
+cdef type owner_class():
+    return owner
 
 
 cdef TreeHandle adopt(Tree* tree):
@@ -30,7 +46,8 @@ cdef TreeHandle adopt(Tree* tree):
     return handle
 
 
-def create(Options options):
+def create(dict codes):
+    cdef Options options = codes | {"size": sizeof(Options)}
     cdef char message[MESSAGE_BYTES]
     cdef Tree* tree
     cdef Status status = create_tree(&tree, &options, message)
@@ -51,16 +68,15 @@ cdef class TreeHandle:
 
     @property
     def options(self):
-        """The options, with the defaults spelled out."""
-        cdef Options options = self.tree.options
-        options.absorption = self.tree.plan.absorption
-        options.max_subclusters = self.tree.plan.max_entries % INT64_MAX
-        options.page_size, options.branching_factor = self.tree.plan.page_size, AUTO
-        return options
+        return self.tree.options
 
     @property
     def plan(self):
-        return self.tree.plan
+        """What follows from the options: the sizes of pages, budget, blocks and entries."""
+        cdef dict layout = self.tree.pages.layout, budget = self.tree.budget
+        return layout | budget | {
+            "block_rows": self.tree.schedule.block_rows, "width": width_of(&self.tree.pages)
+        }
 
     @property
     def n_samples(self):
@@ -75,85 +91,96 @@ cdef class TreeHandle:
         return self.tree.revision
 
     def counters(self, bint outliers=False):
-        cdef const Tree* tree = part(self.tree, outliers)
+        cdef const Tree* tree = to_read(self, outliers)
+        cdef double reach = tree.threshold.squared_reach
         return {
-            "squared_threshold": tree.squared_threshold, "n_samples": tree.n_samples,
-            "n_rebuilds": tree.n_rebuilds, "round_rows": tree.round_rows, "height": height_of(tree),
-            "n_entries": tree.n_entries, "is_drifting": tree.is_drifting,
-            "has_ended": tree.has_ended,
-            "squared_reach": tree.squared_reach if tree.squared_reach < INFINITY else None,
+            "height": height_of(&tree.pages), "n_entries": tree.pages.n_entries,
+            "n_samples": tree.n_samples, "has_ended": tree.has_ended,
+            "squared_threshold": tree.threshold.squared, "n_rebuilds": tree.threshold.n_rebuilds,
+            "squared_reach": reach if reach < INFINITY else None,
+            "round_rows": tree.schedule.round_rows, "is_drifting": tree.schedule.is_drifting,
         }
 
     def insert(self, X, weights):
         """Insert rows that find_bad_row and find_bad_weight have passed."""
+        cdef Tree* tree = to_change(self)
         cdef Rows rows = view_rows(X, weights)
         cdef Py_ssize_t n_rows = len(X)
+        cdef Watch watch = Watch(0, False)
         cdef Status status
-        if rows.n_features != self.tree.plan.shape.n_features:
+        if rows.n_features != tree.pages.geometry.n_features:
             raise ValueError("The rows are not as wide as the tree's.")
+        self.is_changing = True
         with nogil:
-            status = insert_rows(self.tree, &rows, n_rows)
+            status = insert_rows(tree, &rows, n_rows, &watch)
+        self.is_changing = False
         raise_for(status)
 
     def merge(self, TreeHandle other not None):
-        cdef Watch watch = Watch(0)
+        cdef Tree* tree = to_change(self)
+        cdef Watch watch = Watch(0, False)
         cdef Status status
+        self.n_readers += 1  # the work is on a copy, which takes over at the very end
         with nogil:
-            status = merge_trees(self.tree, other.tree, &watch)
+            status = merge_trees(tree, other.tree, &watch)
+        self.n_readers -= 1
         raise_for(status)
 
     def swap(self, TreeHandle other not None):
-        swap_trees(self.tree, other.tree)
+        swap_trees(to_change(self), to_change(other))
 
     def copy(self):
         cdef Tree* copy
-        raise_for(copy_tree(&copy, self.tree))
+        raise_for(copy_tree(&copy, to_read(self, False)))
         return adopt(copy)
 
     def snapshot(self, int64_t max_entries=0):
         """Return a copy in which phase 1 has ended, condensed unless max_entries is 0."""
-        cdef Watch watch = Watch(0)
+        cdef const Tree* tree = to_read(self, False)
+        cdef Watch watch = Watch(0, False)
         cdef Tree* copy
         cdef Status status
+        self.n_readers += 1
         with nogil:
-            status = condensed_tree(&copy, self.tree, max_entries, &watch)
+            status = take_snapshot(&copy, tree, max_entries, &watch)
+        self.n_readers -= 1
         raise_for(status)
         return adopt(copy)
 
     def broken_invariant(self):
-        cdef double[::1] scratch = np.empty(self.tree.plan.shape.width)
-        cdef const char* fault = first_broken_invariant(self.tree, &scratch[0])
+        cdef const Tree* tree = to_read(self, False)
+        scratch = new_table(&tree.pages, 1)
+        cdef const char* fault = first_broken_invariant(tree, first_of(scratch))
         return None if fault == NULL else fault.decode()
 
     def leaf_entries(self, bint outliers=False):
-        cdef const Tree* tree = part(self.tree, outliers)
-        cdef double[:, ::1] table = np.empty((tree.n_entries, tree.plan.shape.width))
-        copy_leaf_entries(tree, &table[0, 0])
-        return table.base
+        cdef const Pages* pages = &to_read(self, outliers).pages
+        table = new_table(pages, pages.n_entries)
+        copy_leaf_entries(pages, first_of(table))
+        return table
 
     def node_counts(self, bint outliers=False):
         """Return how many entries each node has, in level order."""
-        cdef const Tree* tree = part(self.tree, outliers)
-        return np.array([page_at(tree, node).count for node in level_order(tree)], dtype=np.int32)
+        cdef const Pages* pages = &to_read(self, outliers).pages
+        return np.array([page_at(pages, node).count for node in level_order(pages)], dtype=np.int32)
 
     def node_entries(self):
         """Return the entries of all nodes, in level order."""
-        cdef const Tree* tree = self.tree
-        cdef double[:, ::1] table = np.empty(
-            (tree.n_pages - 1 + tree.n_entries, tree.plan.shape.width)
-        )
+        cdef const Pages* pages = &to_read(self, False).pages
+        table = new_table(pages, pages.n_pages - 1 + pages.n_entries)
+        cdef Entry* to = first_of(table)
         cdef const Page* page
-        cdef Py_ssize_t row = 0
-        for node in level_order(tree):
-            page = page_at(tree, node)
-            copy_features(&table[row, 0], entry_at(tree, page, 0), page.count, &tree.plan.shape)
-            row += page.count
-        return table.base
+        for node in level_order(pages):
+            page = page_at(pages, node)
+            copy_entries(&pages.geometry, to, entries_of(page))
+            to += page.count * pages.geometry.entry_bytes
+        return table
 
     def waiting(self):
         """Return copies of the waiting rows and of their weights."""
-        cdef Rows rows = waiting_rows(self.tree)
-        cdef Py_ssize_t count = self.tree.waiting.count
+        cdef const Tree* tree = to_read(self, False)
+        cdef Rows rows = waiting_rows(&tree.schedule)
+        cdef Py_ssize_t count = tree.schedule.waiting.count
         X = np.empty((count, rows.n_features), np.float32 if rows.is_single else np.float64)
         cdef double[::1] weights = np.ones(count)
         if count:
@@ -163,41 +190,62 @@ cdef class TreeHandle:
         return X, weights.base
 
     def delayed(self):
-        cdef double[:, ::1] table = np.empty((self.tree.n_delayed, self.tree.plan.shape.width))
+        cdef const Tree* tree = to_read(self, False)
+        table = new_table(&tree.pages, tree.delayed.count)
         if len(table):
-            copy_features(&table[0, 0], self.tree.delayed, len(table), &self.tree.plan.shape)
-        return table.base
+            copy_entries(&tree.pages.geometry, first_of(table), tree.delayed)
+        return table
 
-    def restore(
-        self, counters, const int32_t[::1] counts, const double[:, ::1] entries, bint outliers
-    ):
+    def restore(self, counters, const int32_t[::1] counts, entries, bint outliers):
         """Fill a new tree with parts that state.py has checked."""
-        cdef Tree* tree = part(self.tree, outliers)
-        raise_for(restore_nodes(tree, counters["height"], &counts[0], len(counts), &entries[0, 0]))
-        tree.squared_threshold = counters["squared_threshold"]
-        tree.squared_reach = counters["squared_reach"] or INFINITY
-        tree.n_samples, tree.n_rebuilds = counters["n_samples"], counters["n_rebuilds"]
-        tree.is_drifting, tree.has_ended = counters["is_drifting"], counters["has_ended"]
-        tree.round_rows = min(counters["round_rows"], tree.plan.block_rows)
+        cdef Tree* tree = to_read(self, outliers)
+        cdef int32_t height = counters["height"]
+        raise_for(restore_nodes(&tree.pages, height, &counts[0], len(counts), first_of(entries)))
+        tree.n_samples, tree.has_ended = counters["n_samples"], counters["has_ended"]
+        tree.threshold.squared = counters["squared_threshold"]
+        tree.threshold.squared_reach = counters["squared_reach"] or INFINITY
+        tree.threshold.n_rebuilds = counters["n_rebuilds"]
+        tree.schedule.is_drifting = counters["is_drifting"]
+        tree.schedule.round_rows = min(counters["round_rows"], tree.schedule.block_rows)
 
-    def restore_delayed(self, const double[:, ::1] table):
-        cdef Tree* tree = self.tree
-        tree.delayed = <double*>allocate(
-            tree.plan.max_delayed, tree.plan.shape.width * sizeof(double)
-        )
-        if tree.delayed == NULL:
-            raise_for(NO_MEMORY)
-        copy_features(tree.delayed, &table[0, 0], len(table), &tree.plan.shape)
-        tree.n_delayed = len(table)
+    def restore_delayed(self, table):
+        cdef Tree* tree = to_change(self)
+        require(tree.delayed.count + len(table) <= tree.budget.max_delayed)
+        raise_for(hold_back(tree, Entries(first_of(table), len(table))))
 
 
-cdef Tree* part(Tree* tree, bint outliers) except NULL:
-    if outliers and tree.outliers == NULL:
+# Long calls run signal handlers, and CFTree's lock does not keep those out.
+IN_USE = "A signal handler cannot use a tree in the middle of the call that it interrupted."
+
+
+cdef Tree* to_read(TreeHandle handle, bint outliers) except NULL:
+    if handle.is_changing:
+        raise RuntimeError(IN_USE)
+    if outliers and handle.tree.outliers == NULL:
         raise ValueError("This tree has no outlier store.")
-    return tree.outliers if outliers else tree
+    return handle.tree.outliers if outliers else handle.tree
 
 
-cdef list level_order(const Tree* tree):
-    cdef PageId[::1] nodes = np.empty(tree.n_pages, dtype=np.int32)
-    list_nodes(tree, &nodes[0])
+cdef Tree* to_change(TreeHandle handle) except NULL:
+    if handle.n_readers:
+        raise RuntimeError(IN_USE)
+    return to_read(handle, False)
+
+
+cdef Py_ssize_t width_of(const Pages* pages) noexcept:
+    return pages.geometry.entry_bytes // sizeof(double)
+
+
+cdef new_table(const Pages* pages, Py_ssize_t n_entries):
+    return np.empty((n_entries, width_of(pages)))
+
+
+cdef Entry* first_of(const double[:, ::1] table) noexcept:
+    """The caller keeps the table alive."""
+    return <Entry*>&table[0, 0]
+
+
+cdef list level_order(const Pages* pages):
+    cdef PageId[::1] nodes = np.empty(pages.n_pages, dtype=np.int32)
+    list_nodes(pages, &nodes[0])
     return nodes.base.tolist()

@@ -1,6 +1,7 @@
 """Read a dendrogram over n features, whose merge i makes cluster n + i."""
 
-from birch._core.geometry.features cimport SPHERICAL, Shape, add_feature, copy_features, shape_of
+from birch._core.geometry.features cimport Shape, add_feature, copy_features, shape_of
+from birch._core.geometry.kinds cimport SPHERICAL
 
 
 cdef enum:

@@ -7,14 +7,16 @@ from cython.parallel cimport prange, threadid
 from libc.math cimport INFINITY
 
 from birch._core.base.rows cimport row_at
-from birch._core.base.runtime cimport NO_MEMORY, OK, allocate, available_threads, release, threads_for
+from birch._core.base.runtime cimport (
+    NO_MEMORY, OK, allocate, available_threads, release, threads_for,
+)
 from birch._core.base.vector cimport (
     DOUBLE_LANES, fma_doubles, load_doubles, spread_double, store_doubles, vdouble,
 )
 
 
 cdef enum:
-    VECTORS = 2
+    VECTORS = 2  # so VECTORS × COLUMNS sums are in registers
     TILE_ROWS = VECTORS * DOUBLE_LANES
     COLUMNS = 4  # of U at once
 

@@ -4,10 +4,13 @@ Lloyd's rule overlooks how far a feature drags its own centre along, which is fa
 feature, and for any row of a small cluster in many dimensions.
 """
 
+from birch._core.base.ranks cimport index_of_least
 from birch._core.base.runtime cimport INTERRUPTED, NO_MEMORY, OK, allocate, interrupted, release
 from birch._core.cluster.lloyd cimport feature_at, partition_cost, regroup
-from birch._core.geometry.features cimport MEAN, VARIANCE, WEIGHT, Shape, add_feature, measure
-from birch._core.geometry.tables cimport Points, index_of_least, squared_gaps
+from birch._core.geometry.features cimport MEAN, WEIGHT, Shape, add_feature
+from birch._core.geometry.kinds cimport D4
+from birch._core.geometry.measures cimport measure
+from birch._core.geometry.tables cimport Points, squares_between
 
 
 cdef enum:
@@ -35,7 +38,7 @@ cdef inline void try_move(Partition* partition, Py_ssize_t i, double* growths) n
     cluster = index_of_least(growths, partition.k)
     cdef double* target = partition.clusters + cluster * shape.width
     if cluster == source or (
-        measure(VARIANCE, feature, target, d) >= leaving * measure(VARIANCE, feature, home, d)
+        measure(D4, feature, target, d) >= leaving * measure(D4, feature, home, d)
     ):
         return
     for j in range(MEAN, MEAN + d):
@@ -52,7 +55,7 @@ cdef Status sweep(Partition* partition, double* table) noexcept nogil:
         means = Points(
             feature_at(partition, start) + MEAN, partition.features.stride, min(BATCH, n - start)
         )
-        squared_gaps(means, centres, d, table, k)
+        squares_between(means, centres, d, table, k)
         for i in range(means.count):
             try_move(partition, start + i, table + i * k)
         if interrupted(partition.watch, 4.0 * means.count * k * d):

@@ -1,17 +1,20 @@
-from birch._core.geometry.tables cimport Points
 from birch._core.base.runtime cimport Status, Watch
+from birch._core.geometry.tables cimport Points
+from birch.capi cimport (
+    BIRCH_AVERAGE, BIRCH_CENTROID, BIRCH_COMPLETE, BIRCH_SINGLE, BIRCH_WARD, BIRCH_WEIGHTED,
+)
 
 
 cdef enum:
     MOST_MATRIX_ENTRIES = 16384  # 2 GiB of distances
 
 cdef enum Linkage:
-    WARD
-    AVERAGE  # UPGMA on D2²
-    WEIGHTED  # WPGMA on D0²
-    CENTROID
-    SINGLE
-    COMPLETE
+    WARD = BIRCH_WARD
+    AVERAGE = BIRCH_AVERAGE  # UPGMA on D2²
+    WEIGHTED = BIRCH_WEIGHTED  # WPGMA on D0²
+    CENTROID = BIRCH_CENTROID
+    SINGLE = BIRCH_SINGLE
+    COMPLETE = BIRCH_COMPLETE
 
 # One row of SciPy's linkage matrix.
 cdef struct Merge:
@@ -19,6 +22,10 @@ cdef struct Merge:
     double second
     double height
     double size
+
+
+cdef inline bint is_linkage(int code) noexcept nogil:
+    return code in (WARD, AVERAGE, WEIGHTED, CENTROID, SINGLE, COMPLETE)
 
 
 cdef inline bint needs_matrix(Linkage linkage) noexcept nogil:

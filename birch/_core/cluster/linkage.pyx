@@ -10,8 +10,7 @@ from cython.parallel cimport prange
 from libc.math cimport INFINITY, sqrt
 from libc.string cimport memset
 
-from birch._core.geometry.features cimport MEAN, SSE, WEIGHT
-from birch._core.geometry.tables cimport index_of_least, squared_gaps
+from birch._core.base.ranks cimport index_of_least
 from birch._core.base.runtime cimport (
     BAD_ARGUMENT, INTERRUPTED, NO_MEMORY, OK, allocate, available_threads, interrupted, release,
     threads_for,
@@ -19,12 +18,19 @@ from birch._core.base.runtime cimport (
 from birch._core.base.vector cimport (
     DOUBLE_LANES, fma_doubles, load_doubles, spread_double, store_doubles, vdouble,
 )
+from birch._core.geometry.features cimport MEAN, SSE, WEIGHT
+from birch._core.geometry.tables cimport squares_between
 
 
 cdef enum:
     GONE = -1
     STEP = 4 * DOUBLE_LANES  # clusters measured at once
     STRIPE = 32  # columns of the matrix per task
+    STRIPES_PER_LOOK = 4  # for each thread, between two looks for Ctrl-C
+    # Three linkages follow from the features alone. For them a matrix only saves time: on rows
+    # too wide to measure faster than a matrix is read, and while it takes at most 128 MiB.
+    MOST_FEATURES_WITHOUT_MATRIX = 12
+    MOST_ENTRIES_FOR_SPEED = 4096
 
 # The m live clusters fill the first m places of each array. Distances are kept squared.
 cdef struct Forest:
@@ -43,20 +49,20 @@ cdef struct Forest:
     Py_ssize_t* places  # by id
 
 
-cdef inline void weigh_gaps(
-    const Forest* forest, Py_ssize_t a, Py_ssize_t start, Py_ssize_t count, double* gaps
+cdef inline void weigh_squares(
+    const Forest* forest, Py_ssize_t a, Py_ssize_t start, Py_ssize_t count, double* squares
 ) noexcept nogil:
-    """Turn the squared gaps from a to a run of clusters into Ward's 2·D4², or into D2²."""
+    """Turn the squared distances from a to a run of clusters into Ward's 2·D4², or into D2²."""
     cdef const double* weights = forest.weights + start
     cdef const double* variances = forest.variances + start
     cdef double weight = forest.weights[a], variance = forest.variances[a]
     cdef Py_ssize_t b
     if forest.linkage == WARD:
         for b in range(count):
-            gaps[b] *= 2 * weight * (weights[b] / (weight + weights[b]))
+            squares[b] *= 2 * weight * (weights[b] / (weight + weights[b]))
     elif forest.linkage == AVERAGE:
         for b in range(count):
-            gaps[b] += variance + variances[b]
+            squares[b] += variance + variances[b]
 
 
 cdef void look_around(Forest* forest, Py_ssize_t a, Py_ssize_t count) noexcept nogil:
@@ -82,7 +88,7 @@ cdef void look_around(Forest* forest, Py_ssize_t a, Py_ssize_t count) noexcept n
             for part in range(4):
                 store_doubles(forest.distances + b + part * DOUBLE_LANES, sums[part])
             b += STEP
-        weigh_gaps(forest, a, 0, count, forest.distances)
+        weigh_squares(forest, a, 0, count, forest.distances)
     forest.distances[a] = INFINITY
     b = index_of_least(forest.distances, count)
     forest.bounds[a], forest.partners[a] = forest.distances[b], forest.ids[b]
@@ -119,17 +125,20 @@ cdef void merge_in_matrix(
 
 
 cdef void merge_coordinates(Forest* forest, Py_ssize_t a, Py_ssize_t b) noexcept nogil:
-    cdef double share = forest.weights[b] / (forest.weights[a] + forest.weights[b]), q = 0, delta
+    """Step from the heavier side, whose digits the union must keep."""
+    cdef Py_ssize_t heavy = a if forest.weights[a] >= forest.weights[b] else b
+    cdef Py_ssize_t light = a + b - heavy, j
+    cdef double share = forest.weights[light] / (forest.weights[a] + forest.weights[b])
+    cdef double q = 0, delta
     cdef double* line
-    cdef Py_ssize_t j
     for j in range(forest.d):
         line = forest.coordinates + j * forest.padded
-        delta = line[b] - line[a]
+        delta = line[light] - line[heavy]
         q += delta * delta
-        line[a] += share * delta
+        line[a] = line[heavy] + share * delta
         line[b] = line[forest.m - 1]
     forest.variances[a] = (
-        (1 - share) * (forest.variances[a] + share * q) + share * forest.variances[b]
+        (1 - share) * (forest.variances[heavy] + share * q) + share * forest.variances[light]
     )
 
 
@@ -157,12 +166,12 @@ cdef void fill_stripe(Forest* forest, Points features, Py_ssize_t start) noexcep
     cdef Py_ssize_t n = forest.n, width = min(STRIPE, n - start), row, column
     cdef const double* means = features.first + start * features.stride + MEAN
     cdef double* corner = forest.matrix + start * n + start
-    squared_gaps(
+    squares_between(
         Points(means, features.stride, n - start), Points(means, features.stride, width), forest.d,
         corner, n,
     )
     for row in range(n - start):
-        weigh_gaps(forest, start + row, start, width, corner + row * n)
+        weigh_squares(forest, start + row, start, width, corner + row * n)
         for column in range(min(width, row)):
             corner[column * n + row] = corner[row * n + column]
 
@@ -182,7 +191,7 @@ cdef Status plant(Forest* forest, Points features, int n_threads, Watch* watch) 
     n_threads = threads_for(n * (forest.d + 8.0) * n / 4, available_threads(n_threads))
     i = 0
     while i < n_stripes:
-        j = min(i + 4 * n_threads, n_stripes)
+        j = min(i + STRIPES_PER_LOOK * n_threads, n_stripes)
         for stripe in prange(i, j, num_threads=n_threads, schedule="dynamic"):
             fill_stripe(forest, features, stripe * STRIPE)
         if interrupted(watch, (j - i) * STRIPE * (forest.d + 8.0) * n):
@@ -223,9 +232,9 @@ cdef Status agglomerate(
     if needs_matrix(linkage) and features.count > MOST_MATRIX_ENTRIES:
         return BAD_ARGUMENT
     cdef Py_ssize_t n = features.count, padded = (n + STEP - 1) // STEP * STEP + DOUBLE_LANES
-    # Three linkages follow from the features alone. For them a matrix only saves time, and
-    # only on wide rows.
-    cdef bint has_matrix = needs_matrix(linkage) or (d > 12 and n <= 4096)
+    cdef bint has_matrix = needs_matrix(linkage) or (
+        d > MOST_FEATURES_WITHOUT_MATRIX and n <= MOST_ENTRIES_FOR_SPEED
+    )
     cdef double* numbers = <double*>allocate(
         padded, (5 + (n if has_matrix else d)) * sizeof(double)
     )

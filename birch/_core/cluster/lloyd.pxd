@@ -1,6 +1,6 @@
+from birch._core.base.runtime cimport Status, Watch
 from birch._core.geometry.features cimport Shape
 from birch._core.geometry.tables cimport Points
-from birch._core.base.runtime cimport Status, Watch
 
 
 # Features dealt into k clusters, which are no more than the features.

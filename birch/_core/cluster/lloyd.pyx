@@ -2,12 +2,12 @@
 
 from libc.string cimport memset
 
-from birch._core.search.assign cimport assign_rows
-from birch._core.geometry.features cimport MEAN, SSE, WEIGHT, copy_features, squared_gap
-from birch._core.geometry.tables cimport index_of_most
-from birch._core.geometry.grouping cimport add_features_to_groups, gaps_to_own_centres
+from birch._core.base.ranks cimport index_of_most
 from birch._core.base.rows cimport Rows, rows_from, rows_of_doubles
 from birch._core.base.runtime cimport INTERRUPTED, NO_MEMORY, OK, allocate, interrupted, release
+from birch._core.geometry.features cimport MEAN, SSE, WEIGHT, copy_features, squared_distance
+from birch._core.geometry.grouping cimport add_features_to_groups, squares_to_own_centres
+from birch._core.search.assign cimport assign_rows
 
 
 cdef double STRETCH_WORK = 1e9  # multiply-adds, some tens of milliseconds
@@ -45,7 +45,7 @@ cdef void fill_empty_clusters(
         sizes[labels[i]] += 1
     for cluster in range(partition.k):
         if sizes[cluster] == 0 and not has_costs:
-            gaps_to_own_centres(means, n, centres, labels, costs)
+            squares_to_own_centres(means, n, centres, labels, costs)
             for i in range(n):
                 costs[i] *= feature_at(partition, i)[WEIGHT]
             has_costs = True
@@ -95,7 +95,7 @@ cdef Status run_lloyd(Partition* partition) noexcept nogil:
         partition.n_iter += 1
         shift = 0
         for cluster in range(k):
-            shift += squared_gap(
+            shift += squared_distance(
                 partition.clusters + cluster * width + MEAN, previous + cluster * width + MEAN, d
             )
         if shift <= partition.tolerance:

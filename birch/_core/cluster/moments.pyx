@@ -27,9 +27,10 @@ cdef void share_out_rows(
     double* groups, Py_ssize_t k, const Shape* shape, const Rows* rows, Py_ssize_t n_rows,
     const double* responsibilities, int n_threads,
 ) noexcept nogil:
-    """Each thread has its own components and takes the rows in order, so threads change no digit."""
+    """Each thread has its own components and takes the rows in order, so no digit changes."""
     cdef Py_ssize_t task
-    n_threads = min(threads_for(<double>n_rows * (k + shape.width), available_threads(n_threads)), k)
+    cdef double work = <double>n_rows * (k + shape.width)
+    n_threads = min(threads_for(work, available_threads(n_threads)), k)
     for task in prange(n_threads, num_threads=n_threads, schedule="static"):
         share_out_to(
             groups, task * k // n_threads, (task + 1) * k // n_threads, k, shape, rows, n_rows,

@@ -1,5 +1,5 @@
-from birch._core.geometry.tables cimport Points
 from birch._core.base.runtime cimport Status, Watch
+from birch._core.geometry.tables cimport Points
 
 
 cdef Status draw_seeds(

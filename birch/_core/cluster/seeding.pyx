@@ -4,11 +4,13 @@ from libc.math cimport INFINITY
 from libc.stdint cimport INT32_MAX, int32_t
 from libc.string cimport memcpy
 
-from birch._core.geometry.features cimport MEAN, SSE, WEIGHT, squared_gap
-from birch._core.geometry.tables cimport index_of_most, squared_gaps
-from birch._core.search.nearest cimport Candidates, find_nearest, key_floats
+from birch._core.base.ranks cimport index_of_most
 from birch._core.base.rows cimport Rows, rows_of_doubles
 from birch._core.base.runtime cimport INTERRUPTED, NO_MEMORY, OK, allocate, interrupted, release
+from birch._core.geometry.features cimport MEAN, SSE, WEIGHT, squared_distance
+from birch._core.geometry.tables cimport squares_between
+from birch._core.search.keys cimport Candidates
+from birch._core.search.nearest cimport find_nearest, key_floats
 
 
 cdef struct Seeding:
@@ -17,15 +19,15 @@ cdef struct Seeding:
     Py_ssize_t n_trials
     # For each feature:
     int32_t* owners  # the nearest seed
-    double* gaps  # squared, to that seed
+    double* squares  # the squared distance to that seed
     double* chances
     double* cumulative
     int32_t* listed
     int32_t* choices  # the nearest trial of each that is listed
     # For each seed:
     double* seed_means
-    double* between  # the squared gap to each trial
-    double* safe_gaps  # within which no trial takes its features
+    double* between  # the squared distance to each trial
+    double* safe_squares  # within which no trial takes its features
     # For each trial:
     double* trial_means
     double* gains
@@ -55,7 +57,7 @@ cdef Py_ssize_t list_in_reach(Seeding* seeding, Py_ssize_t n_seeds) noexcept nog
     """
     cdef Py_ssize_t d = seeding.d, n_trials = seeding.n_trials, n_listed = 0, i, trial
     cdef double least
-    squared_gaps(
+    squares_between(
         Points(seeding.seed_means, d, n_seeds), Points(seeding.trial_means, d, n_trials), d,
         seeding.between, n_trials,
     )
@@ -63,30 +65,30 @@ cdef Py_ssize_t list_in_reach(Seeding* seeding, Py_ssize_t n_seeds) noexcept nog
         least = INFINITY
         for trial in range(n_trials):
             least = min(seeding.between[i * n_trials + trial], least)
-        seeding.safe_gaps[i] = least / 4
+        seeding.safe_squares[i] = least / 4
     for i in range(seeding.features.count):
         seeding.listed[n_listed] = i
-        n_listed += seeding.gaps[i] > seeding.safe_gaps[seeding.owners[i]]
+        n_listed += seeding.squares[i] > seeding.safe_squares[seeding.owners[i]]
     return n_listed
 
 
-cdef inline double gap_with_trial(
+cdef inline double square_with_trial(
     const Seeding* seeding, Py_ssize_t i, Py_ssize_t trial
 ) noexcept nogil:
-    if 4 * seeding.gaps[i] <= seeding.between[seeding.owners[i] * seeding.n_trials + trial]:
-        return seeding.gaps[i]
-    return min(seeding.gaps[i], squared_gap(
+    if 4 * seeding.squares[i] <= seeding.between[seeding.owners[i] * seeding.n_trials + trial]:
+        return seeding.squares[i]
+    return min(seeding.squares[i], squared_distance(
         seeding.trial_means + trial * seeding.d, feature_at(seeding, i) + MEAN, seeding.d
     ))
 
 
 cdef inline void set_owner(
-    Seeding* seeding, Py_ssize_t i, Py_ssize_t seed, double gap
+    Seeding* seeding, Py_ssize_t i, Py_ssize_t seed, double square
 ) noexcept nogil:
     """A seed cannot be drawn again, although its own S remains."""
     cdef const double* feature = feature_at(seeding, i)
-    seeding.owners[i], seeding.gaps[i] = seed, gap
-    seeding.chances[i] = feature[SSE] + feature[WEIGHT] * gap if gap > 0 else 0
+    seeding.owners[i], seeding.squares[i] = seed, square
+    seeding.chances[i] = feature[SSE] + feature[WEIGHT] * square if square > 0 else 0
 
 
 cdef Py_ssize_t take_best_trial(Seeding* seeding, Py_ssize_t seed) noexcept nogil:
@@ -94,21 +96,21 @@ cdef Py_ssize_t take_best_trial(Seeding* seeding, Py_ssize_t seed) noexcept nogi
     cdef Py_ssize_t n_listed = list_in_reach(seeding, seed), place, i, trial, d = seeding.d
     cdef Candidates trials = Candidates(seeding.trial_means, d, seeding.n_trials, NULL, False)
     cdef Rows means = rows_of_doubles(seeding.features.first + MEAN, seeding.features.stride, d)
-    cdef double gap
+    cdef double square
     for trial in range(seeding.n_trials):
         seeding.gains[trial] = 0
     if n_listed:
         find_nearest(&trials, &means, seeding.listed, n_listed, seeding.choices, seeding.keys)
     for place in range(n_listed):
         i, trial = seeding.listed[place], seeding.choices[place]
-        gap = gap_with_trial(seeding, i, trial)
-        seeding.gains[trial] += feature_at(seeding, i)[WEIGHT] * (seeding.gaps[i] - gap)
+        square = square_with_trial(seeding, i, trial)
+        seeding.gains[trial] += feature_at(seeding, i)[WEIGHT] * (seeding.squares[i] - square)
     trial = index_of_most(seeding.gains, seeding.n_trials)
     for place in range(n_listed):
         i = seeding.listed[place]
-        gap = gap_with_trial(seeding, i, trial)
-        if gap < seeding.gaps[i]:
-            set_owner(seeding, i, seed, gap)
+        square = square_with_trial(seeding, i, trial)
+        if square < seeding.squares[i]:
+            set_owner(seeding, i, seed, square)
     return trial
 
 
@@ -117,7 +119,7 @@ cdef Status draw_each(
 ) noexcept nogil:
     cdef Py_ssize_t n = seeding.features.count, d = seeding.d, seed, trial, i
     cdef size_t mean_bytes = d * sizeof(double)
-    cdef double total
+    cdef double total, square
     for i in range(n):
         seeding.chances[i] = feature_at(seeding, i)[WEIGHT]
     for seed in range(k):
@@ -131,9 +133,8 @@ cdef Status draw_each(
         # The first seed is a plain draw, or every restart would begin near the overall mean.
         trial = take_best_trial(seeding, seed) if seed else 0
         for i in range(0 if seed else n):
-            set_owner(
-                seeding, i, 0, squared_gap(seeding.trial_means, feature_at(seeding, i) + MEAN, d)
-            )
+            square = squared_distance(seeding.trial_means, feature_at(seeding, i) + MEAN, d)
+            set_owner(seeding, i, 0, square)
         seeds[seed] = draw(seeding.cumulative, n, uniforms[trial])
         memcpy(seeding.seed_means + seed * d, seeding.trial_means + trial * d, mean_bytes)
         uniforms += seeding.n_trials
@@ -159,10 +160,10 @@ cdef Status draw_seeds(
         seeding.features, seeding.d, seeding.n_trials = features, d, n_trials
         seeding.owners, seeding.listed, seeding.choices = indices, indices + n, indices + 2 * n
         seeding.keys = keys
-        seeding.gaps, seeding.chances, seeding.cumulative = numbers, numbers + n, numbers + 2 * n
+        seeding.squares, seeding.chances, seeding.cumulative = numbers, numbers + n, numbers + 2 * n
         seeding.seed_means = numbers + 3 * n
-        seeding.safe_gaps = seeding.seed_means + k * d
-        seeding.between = seeding.safe_gaps + k
+        seeding.safe_squares = seeding.seed_means + k * d
+        seeding.between = seeding.safe_squares + k
         seeding.trial_means = seeding.between + k * n_trials
         seeding.gains = seeding.trial_means + n_trials * d
         status = draw_each(&seeding, uniforms, k, seeds, watch)

@@ -4,15 +4,15 @@ centre to halve one that gains much from it."""
 from libc.math cimport INFINITY
 from libc.string cimport memcpy, memset
 
+from birch._core.base.ranks cimport index_of_least, index_of_most
 from birch._core.base.runtime cimport INTERRUPTED, NO_MEMORY, OK, allocate, interrupted, release
 from birch._core.cluster.hartigan cimport polish_borders
-from birch._core.cluster.lloyd cimport (
-    feature_at, partition_cost, regroup, run_lloyd, work_per_step,
-)
+from birch._core.cluster.lloyd cimport feature_at, partition_cost, regroup, run_lloyd, work_per_step
 from birch._core.geometry.features cimport (
-    MEAN, SSE, VARIANCE, WEIGHT, Shape, add_feature, copy_features, measure, squared_gap,
+    MEAN, SSE, WEIGHT, Shape, add_feature, copy_features, squared_distance,
 )
-from birch._core.geometry.tables cimport index_of_least, index_of_most
+from birch._core.geometry.kinds cimport D4
+from birch._core.geometry.measures cimport measure
 
 
 cdef enum:
@@ -61,13 +61,13 @@ cdef double two_means(
         i = swaps.first_member[cluster]
         while i != END:
             feature, i = feature_at(partition, i), swaps.next_member[i]
-            side = squared_gap(feature + MEAN, swaps.seeds + MEAN, d) > squared_gap(
+            side = squared_distance(feature + MEAN, swaps.seeds + MEAN, d) > squared_distance(
                 feature + MEAN, swaps.seeds + width + MEAN, d
             )
             add_feature(halves + side * width, feature, shape)
         if halves[WEIGHT] == 0 or halves[width + WEIGHT] == 0:
             return 0
-    return measure(VARIANCE, halves, halves + width, d)
+    return measure(D4, halves, halves + width, d)
 
 
 cdef double halve(const Partition* partition, Swaps* swaps, Py_ssize_t cluster) noexcept nogil:
@@ -82,7 +82,7 @@ cdef double halve(const Partition* partition, Swaps* swaps, Py_ssize_t cluster) 
     cdef Py_ssize_t i = swaps.first_member[cluster]
     while i != END:
         feature, i = feature_at(partition, i), swaps.next_member[i]
-        cost = feature[WEIGHT] * squared_gap(feature + MEAN, centre, d)
+        cost = feature[WEIGHT] * squared_distance(feature + MEAN, centre, d)
         if cost > most:
             most, costliest = cost, feature + MEAN
     for j in range(d):
@@ -107,7 +107,7 @@ cdef Status price_swaps(const Partition* partition, Swaps* swaps) noexcept nogil
     for a in range(k):
         for b in range(a):
             cost = measure(
-                VARIANCE, clusters + a * width, clusters + b * width, partition.shape.n_features
+                D4, clusters + a * width, clusters + b * width, partition.shape.n_features
             )
             if cost < swaps.costs[a]:
                 swaps.costs[a], swaps.partners[a] = cost, b

@@ -11,37 +11,19 @@ from birch._core.base.vector cimport (
     DOUBLE_LANES, abs_doubles, fma_doubles, load_doubles, load_reals, real, spread_double,
     store_doubles, sum_doubles, vdouble,
 )
+from birch._core.geometry.kinds cimport DIAG, FULL, SPHERICAL, Covariance
+from birch.capi cimport BIRCH_MEAN, BIRCH_SSE, BIRCH_WEIGHT
 
 
 cdef enum:
-    WEIGHT = 0
-    SSE = 1
-    MEAN = 2
-
-cdef enum Covariance:
-    SPHERICAL
-    DIAG
-    FULL
-
-# How far apart two features are. All but MANHATTAN are kept squared.
-cdef enum Measure:
-    EUCLIDEAN  # D0
-    MANHATTAN  # D1
-    INTERCLUSTER  # D2
-    INTRACLUSTER  # D3, the diameter of the union
-    VARIANCE  # D4
-    RADIUS  # of the union
-    BALANCED  # D4, plus a share of both S that caps what one entry may hold
+    WEIGHT = BIRCH_WEIGHT
+    SSE = BIRCH_SSE
+    MEAN = BIRCH_MEAN
 
 cdef struct Shape:
     Py_ssize_t n_features  # d
     Py_ssize_t width  # doubles per feature
     Covariance covariance
-
-# A measure from one feature to others, as gain · gap + offset.
-cdef struct Line:
-    double gain
-    double offset
 
 
 cdef inline Shape shape_of(Py_ssize_t d, Covariance covariance) noexcept nogil:
@@ -49,7 +31,9 @@ cdef inline Shape shape_of(Py_ssize_t d, Covariance covariance) noexcept nogil:
     return Shape(d, MEAN + d + scatter, covariance)
 
 
-cdef inline double squared_gap(const real* x, const double* mean, Py_ssize_t d) noexcept nogil:
+cdef inline double squared_distance(
+    const real* x, const double* mean, Py_ssize_t d
+) noexcept nogil:
     """Return q = |x − μ|²."""
     cdef vdouble sums[4]
     cdef vdouble delta
@@ -75,7 +59,9 @@ cdef inline double squared_gap(const real* x, const double* mean, Py_ssize_t d) 
     return total
 
 
-cdef inline double manhattan_gap(const real* x, const double* mean, Py_ssize_t d) noexcept nogil:
+cdef inline double manhattan_distance(
+    const real* x, const double* mean, Py_ssize_t d
+) noexcept nogil:
     cdef vdouble sums = spread_double(0)
     cdef Py_ssize_t j = 0
     while j + DOUBLE_LANES <= d:
@@ -88,59 +74,16 @@ cdef inline double manhattan_gap(const real* x, const double* mean, Py_ssize_t d
     return total
 
 
-cdef inline double gap(
+cdef inline double separation(
     bint is_manhattan, const real* x, const double* mean, Py_ssize_t d
 ) noexcept nogil:
-    return manhattan_gap(x, mean, d) if is_manhattan else squared_gap(x, mean, d)
+    """Return the one number through which a measure depends on two means."""
+    return manhattan_distance(x, mean, d) if is_manhattan else squared_distance(x, mean, d)
 
 
 cdef inline double squared_diameter(double weight, double sse) noexcept nogil:
     """Return 2S/(n − 1). Below n = 2, where that breaks down, the diameter is twice the radius."""
     return 2 * sse / (weight - 1) if weight >= 2 else 4 * sse / weight
-
-
-cdef inline double squared_extent(Measure absorption, const double* feature) noexcept nogil:
-    """Return what T² bounds in a single feature: 0 if the criterion speaks only of pairs."""
-    if absorption == RADIUS:
-        return feature[SSE] / feature[WEIGHT]
-    return squared_diameter(feature[WEIGHT], feature[SSE]) if absorption == INTRACLUSTER else 0
-
-
-cdef inline Line line_of(
-    Measure kind, double weight_a, double sse_a, double weight_b, double sse_b
-) noexcept nogil:
-    """Return a measure between features A and B, as a function of the gap between their means."""
-    if kind == EUCLIDEAN or kind == MANHATTAN:
-        return Line(1, 0)
-    if kind == INTERCLUSTER:
-        return Line(1, sse_a / weight_a + sse_b / weight_b)
-    cdef double weight = weight_a + weight_b
-    cdef double growth = weight_a * (weight_b / weight)  # of S, per unit of squared gap
-    if kind == BALANCED:
-        return Line(growth, 0.003 * (sse_a + sse_b))
-    if kind == VARIANCE:
-        return Line(growth, 0)
-    if kind == RADIUS:
-        return Line(growth / weight, (sse_a + sse_b) / weight)
-    return Line(squared_diameter(weight, growth), squared_diameter(weight, sse_a + sse_b))
-
-
-cdef inline bint is_over_cap(double weight, double cost, double weight_cap) noexcept nogil:
-    """Whether a merge is too heavy. Copies of one row, which cost nothing, always stay together."""
-    return (weight > weight_cap) & (cost > 0)
-
-
-cdef inline double measure_at(
-    Measure kind, const double* a, double weight_b, double sse_b, double means_gap
-) noexcept nogil:
-    cdef Line line = line_of(kind, a[WEIGHT], a[SSE], weight_b, sse_b)
-    return line.gain * means_gap + line.offset
-
-
-cdef inline double measure(
-    Measure kind, const double* a, const double* b, Py_ssize_t d
-) noexcept nogil:
-    return measure_at(kind, a, b[WEIGHT], b[SSE], gap(kind == MANHATTAN, b + MEAN, a + MEAN, d))
 
 
 cdef inline void add_scatter(
@@ -174,9 +117,9 @@ cdef inline void add_row(
 ) noexcept nogil:
     """Welford's update of a feature by a row that lies q = |x − μ|² from it."""
     cdef double* mean = feature + MEAN
-    cdef double total = feature[WEIGHT] + weight
+    cdef double own_weight = feature[WEIGHT], total = own_weight + weight
     cdef double share = weight / total
-    cdef double growth = feature[WEIGHT] * share, own_weight = feature[WEIGHT]
+    cdef double growth = own_weight * share
     cdef vdouble old
     cdef Py_ssize_t j = 0
     feature[WEIGHT] = total
@@ -223,7 +166,7 @@ cdef inline void add_feature(
     if feature[WEIGHT] == 0:
         copy_features(feature, other, 1, shape)
         return
-    cdef double q = squared_gap(other + MEAN, feature + MEAN, d)
+    cdef double q = squared_distance(other + MEAN, feature + MEAN, d)
     add_row(feature, other + MEAN, other[WEIGHT], q, d, shape.covariance)
     feature[SSE] += other[SSE]
     for j in range(MEAN + d, shape.width):

@@ -1,9 +1,9 @@
+from birch._core.base.rows cimport Rows
 from birch._core.geometry.features cimport Shape
 from birch._core.geometry.tables cimport Points
-from birch._core.base.rows cimport Rows
 
 
-cdef void gaps_to_own_centres(
+cdef void squares_to_own_centres(
     const Rows* rows, Py_ssize_t n_rows, Points centres, const Py_ssize_t* labels, double* out
 ) noexcept nogil
 cdef void add_rows_to_groups(

@@ -3,12 +3,14 @@
 Updates are Welford's and in input order, so the cut into calls changes no digit.
 """
 
-from birch._core.geometry.features cimport MEAN, WEIGHT, add_feature, add_row, set_to_row, squared_gap
 from birch._core.base.rows cimport row_at, weight_at
 from birch._core.base.vector cimport real
+from birch._core.geometry.features cimport (
+    MEAN, WEIGHT, add_feature, add_row, set_to_row, squared_distance,
+)
 
 
-cdef void gaps_to_own_centres(
+cdef void squares_to_own_centres(
     const Rows* rows, Py_ssize_t n_rows, Points centres, const Py_ssize_t* labels, double* out
 ) noexcept nogil:
     cdef const double* centre
@@ -18,11 +20,11 @@ cdef void gaps_to_own_centres(
             continue
         centre = centres.first + labels[row] * centres.stride
         if rows.is_single:
-            out[row] = squared_gap(<const float*>row_at(rows, row), centre, d)
+            out[row] = squared_distance(<const float*>row_at(rows, row), centre, d)
         elif d == 2:
-            out[row] = squared_gap(<const double*>row_at(rows, row), centre, 2)
+            out[row] = squared_distance(<const double*>row_at(rows, row), centre, 2)
         else:
-            out[row] = squared_gap(<const double*>row_at(rows, row), centre, d)
+            out[row] = squared_distance(<const double*>row_at(rows, row), centre, d)
 
 
 cdef inline void add_to_group(
@@ -32,7 +34,7 @@ cdef inline void add_to_group(
     if group[WEIGHT] == 0:
         set_to_row(group, x, weight, shape)
     else:
-        add_row(group, x, weight, squared_gap(x, group + MEAN, d), d, shape.covariance)
+        add_row(group, x, weight, squared_distance(x, group + MEAN, d), d, shape.covariance)
 
 
 cdef void add_rows_to_groups(

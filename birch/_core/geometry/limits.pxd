@@ -1,6 +1,10 @@
-from birch._core.geometry.features cimport Shape
 from birch._core.base.rows cimport Rows
 from birch._core.base.runtime cimport Status
+from birch._core.geometry.features cimport Shape
+
+
+cdef enum:
+    MOST_FEATURES = 1 << 20  # the width that the limits below allow for
 
 
 # Within these limits n · |x − μ|² cannot overflow, whatever the number and width of the rows.

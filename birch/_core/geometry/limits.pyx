@@ -4,13 +4,17 @@ from cython.parallel cimport prange
 from libc.float cimport FLT_MAX
 from libc.math cimport fabs, fabsf
 
-from birch._core.geometry.features cimport FULL, MEAN, SPHERICAL, SSE, WEIGHT
 from birch._core.base.rows cimport row_at
 from birch._core.base.runtime cimport BAD_VALUE, BAD_WEIGHT, OK, available_threads, threads_for
+from birch._core.geometry.features cimport MEAN, SSE, WEIGHT
+from birch._core.geometry.kinds cimport FULL, SPHERICAL
 
 
 cdef enum:
-    VALUES_PER_TASK = 16384
+    VALUES_PER_TASK = 16384  # enough that handing out a task costs nothing
+
+cdef double MOST_ROWS = 1e20  # more than an int64 counts
+cdef double LARGEST_SSE = 1e300  # above what rows in range can give, and two still add up
 
 
 cdef inline bint any_bad(const Rows* rows, Py_ssize_t start, Py_ssize_t n_values) noexcept nogil:
@@ -70,11 +74,11 @@ cdef bint are_sound_features(
     cdef Py_ssize_t diagonal_step = d + 1 if shape.covariance == FULL else 1
     cdef bint is_mean
     for _ in range(count):
-        if not (0 < features[WEIGHT] <= 1e20 * largest_weight() and features[SSE] >= 0):
+        if not (0 < features[WEIGHT] <= MOST_ROWS * largest_weight() and features[SSE] >= 0):
             return False
         for j in range(SSE, shape.width):
             is_mean = MEAN <= j < MEAN + d
-            if not fabs(features[j]) <= (2 * largest_value() if is_mean else 1e300):
+            if not fabs(features[j]) <= (2 * largest_value() if is_mean else LARGEST_SSE):
                 return False
         for j in range(0 if shape.covariance == SPHERICAL else d):
             if features[MEAN + d + j * diagonal_step] < 0:

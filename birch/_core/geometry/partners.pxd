@@ -1,21 +1,20 @@
-from libc.stdint cimport int32_t
-
-from birch._core.geometry.features cimport Measure, Shape
-from birch._core.tree.options cimport MOST_ENTRIES
-
-
-# For each of the entries of one or two nodes, another of them and the measure between the two.
-# An entry with no partner has itself, at an infinite cost.
-cdef struct Partners:
-    int32_t slots[2 * MOST_ENTRIES]
-    double costs[2 * MOST_ENTRIES]
+from birch._core.geometry.boundary cimport Partners
+from birch._core.geometry.measures cimport Measure
+from birch._core.geometry.tables cimport Points
 
 
-cdef void find_closest(
-    Partners* partners, Measure kind, const double* features, int32_t count, const Shape* shape,
-    double weight_cap, double* table,
-) noexcept nogil
-cdef void find_farthest(
-    Partners* partners, Measure kind, const double* features, int32_t count, const Shape* shape,
-    double* table,
-) noexcept nogil
+# Whom to pair, and how.
+cdef struct Pairing:
+    Points features
+    Py_ssize_t n_features
+    double sign  # 1 to find the closest, −1 for the farthest
+    double weight_cap  # binds only under BALANCED
+    double* table  # scratch of table_size
+
+
+cdef inline Py_ssize_t table_size(Py_ssize_t count) noexcept nogil:
+    """A square table, which is read up to the widest vector past its end."""
+    return count * count + 8
+
+
+cdef void pair_features(Partners partners, Pairing pairing, Measure kind) noexcept nogil

@@ -1,4 +1,5 @@
-from birch._core.geometry.features cimport Measure, Shape
+from birch._core.geometry.features cimport Shape
+from birch._core.geometry.measures cimport Measure
 
 
 # Vectors of doubles at a fixed distance from each other.
@@ -8,12 +9,10 @@ cdef struct Points:
     Py_ssize_t count
 
 
-cdef void squared_gaps(
+cdef void squares_between(
     Points a, Points b, Py_ssize_t d, double* out, Py_ssize_t out_stride
 ) noexcept nogil
-cdef void gaps_among(Points points, Py_ssize_t d, double* table) noexcept nogil
-cdef Py_ssize_t index_of_least(const double* values, Py_ssize_t count) noexcept nogil
-cdef Py_ssize_t index_of_most(const double* values, Py_ssize_t count) noexcept nogil
+cdef void squares_among(Points points, Py_ssize_t d, double* table) noexcept nogil
 cdef void measure_from(
     Measure kind, const double* other, const double* features, Py_ssize_t count, const Shape* shape,
     double* out,

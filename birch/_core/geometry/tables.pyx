@@ -1,28 +1,26 @@
-"""Exact float64 work on sets of features: their gaps, their closest and their total."""
+"""Exact float64 work on sets of features: their distances and their total."""
 
-from libc.math cimport INFINITY
 from libc.string cimport memset
 
-from birch._core.geometry.features cimport (
-    BALANCED, EUCLIDEAN, MANHATTAN, MEAN, SPHERICAL, SSE, VARIANCE, WEIGHT, add_feature,
-    add_scatter, gap, measure_at, squared_gap,
-)
 from birch._core.base.vector cimport (
-    DOUBLE_LANES, fma_doubles, least_double, load_doubles, min_doubles, spread_double,
-    store_doubles, vdouble,
+    DOUBLE_LANES, fma_doubles, load_doubles, spread_double, store_doubles, vdouble,
 )
+from birch._core.geometry.features cimport (
+    MEAN, SSE, WEIGHT, add_feature, add_scatter, separation, squared_distance,
+)
+from birch._core.geometry.kinds cimport BALANCED, D0, D4, SPHERICAL, Absorption
+from birch._core.geometry.measures cimport is_manhattan, measure_at
 
 
 cdef enum:
-    # squared_gaps keeps ROWS × VECTORS sums in registers, and PANEL × DEPTH values in L1.
+    # fill_squares keeps ROWS × VECTORS sums in registers, and PANEL × DEPTH values in L1.
     ROWS = 4
     VECTORS = 2
     PANEL = VECTORS * DOUBLE_LANES
     DEPTH = 128
-    STRETCH = 32
 
 
-cdef inline void panel_gaps(
+cdef inline void panel_squares(
     const double** x, const double* panel, Py_ssize_t depth, vdouble* sums
 ) noexcept nogil:
     cdef vdouble delta
@@ -62,14 +60,14 @@ cdef inline void fill_panel(
     while row < a.count:
         for i in range(ROWS):
             x[i] = a.first + min(row + i, a.count - 1) * a.stride
-        panel_gaps(x, panel, depth, sums)
+        panel_squares(x, panel, depth, sums)
         for i in range(ROWS):
             if row + i < a.count:
                 put_sums(out + (row + i) * out_stride, &sums[i * VECTORS], n_columns, is_first)
         row += ROWS
 
 
-cdef void fill_gaps(
+cdef void fill_squares(
     Points a, Points b, Py_ssize_t d, double* out, Py_ssize_t out_stride, bint is_lower
 ) noexcept nogil:
     """Differences, not a matrix product: nothing cancels, and a pair rounds alike anywhere."""
@@ -92,30 +90,30 @@ cdef void fill_gaps(
         column += n_columns
 
 
-cdef void squared_gaps(
+cdef void squares_between(
     Points a, Points b, Py_ssize_t d, double* out, Py_ssize_t out_stride
 ) noexcept nogil:
     """Set out[i, j] to |aᵢ − bⱼ|²."""
-    fill_gaps(a, b, d, out, out_stride, False)
+    fill_squares(a, b, d, out, out_stride, False)
 
 
-cdef void gaps_among(Points points, Py_ssize_t d, double* table) noexcept nogil:
-    """Fill a square table with the squared gaps among the points."""
+cdef void squares_among(Points points, Py_ssize_t d, double* table) noexcept nogil:
+    """Fill a square table with the squared distances among the points."""
     cdef Py_ssize_t i, j, count = points.count
-    fill_gaps(points, points, d, table, count, True)
+    fill_squares(points, points, d, table, count, True)
     for i in range(count):
         for j in range(i):
             table[j * count + i] = table[i * count + j]
 
 
-cdef inline void weigh_gaps(
+cdef inline void to_measures(
     Measure kind, const double* other, const double* features, Py_ssize_t count, Py_ssize_t width,
-    double* gaps,
+    double* out,
 ) noexcept nogil:
     cdef double weight = other[WEIGHT], sse = other[SSE]
     cdef Py_ssize_t i
     for i in range(count):
-        gaps[i] = measure_at(kind, features + i * width, weight, sse, gaps[i])
+        out[i] = measure_at(kind, features + i * width, weight, sse, out[i])
 
 
 cdef void measure_from(
@@ -124,58 +122,29 @@ cdef void measure_from(
 ) noexcept nogil:
     """Write a measure from one feature to each of a run of features."""
     cdef Py_ssize_t i, d = shape.n_features, width = shape.width
-    if d == 2 and kind != MANHATTAN:
+    if d == 2 and not is_manhattan(kind):
         for i in range(count):
-            out[i] = squared_gap(other + MEAN, features + i * width + MEAN, 2)
-    elif d == 3 and kind != MANHATTAN:
+            out[i] = squared_distance(other + MEAN, features + i * width + MEAN, 2)
+    elif d == 3 and not is_manhattan(kind):
         for i in range(count):
-            out[i] = squared_gap(other + MEAN, features + i * width + MEAN, 3)
+            out[i] = squared_distance(other + MEAN, features + i * width + MEAN, 3)
     else:
         for i in range(count):
-            out[i] = gap(kind == MANHATTAN, other + MEAN, features + i * width + MEAN, d)
-    if kind == BALANCED:
-        weigh_gaps(BALANCED, other, features, count, width, out)
-    elif kind == VARIANCE:
-        weigh_gaps(VARIANCE, other, features, count, width, out)
-    elif kind != EUCLIDEAN:
-        weigh_gaps(kind, other, features, count, width, out)
+            out[i] = separation(is_manhattan(kind), other + MEAN, features + i * width + MEAN, d)
+    if Measure is Absorption:
+        if kind == BALANCED:
+            to_measures(BALANCED, other, features, count, width, out)
+        else:
+            to_measures(kind, other, features, count, width, out)
+    elif kind == D4:
+        to_measures(D4, other, features, count, width, out)
+    elif kind != D0:
+        to_measures(kind, other, features, count, width, out)
 
 
 cdef void merge_features(double* feature, const double* other, const Shape* shape) noexcept nogil:
     """add_feature at the CPU's vector level, for the modules that are compiled only once."""
     add_feature(feature, other, shape)
-
-
-cdef inline Py_ssize_t index_of_extreme(
-    const double* values, Py_ssize_t count, double sign
-) noexcept nogil:
-    # Find the first stretch that holds the extreme without branching, then look inside it.
-    cdef vdouble lanes, part
-    cdef double value, best = INFINITY
-    cdef Py_ssize_t start = 0, i, index = 0, last = count - DOUBLE_LANES
-    if last < 0:
-        for i in range(count):
-            best = min(values[i] * sign, best)
-    while last >= 0 and start < count:
-        lanes = spread_double(INFINITY)
-        for i in range(STRETCH // DOUBLE_LANES):
-            part = load_doubles(values + min(start + i * DOUBLE_LANES, last))
-            lanes = min_doubles(part * spread_double(sign), lanes)
-        value = least_double(lanes)
-        index = start if value < best else index
-        best = min(value, best)
-        start += STRETCH
-    while index < count - 1 and values[index] * sign != best:
-        index += 1
-    return index
-
-
-cdef Py_ssize_t index_of_least(const double* values, Py_ssize_t count) noexcept nogil:
-    return index_of_extreme(values, count, 1)
-
-
-cdef Py_ssize_t index_of_most(const double* values, Py_ssize_t count) noexcept nogil:
-    return index_of_extreme(values, count, -1)
 
 
 cdef inline void sum_up(
@@ -204,7 +173,7 @@ cdef inline void sum_up(
         mean[j] += origin[j]
     for i in range(count):
         feature = features + i * width
-        sse += feature[SSE] + feature[WEIGHT] * squared_gap(feature + MEAN, mean, d)
+        sse += feature[SSE] + feature[WEIGHT] * squared_distance(feature + MEAN, mean, d)
     total[WEIGHT], total[SSE] = weight, sse
     for j in range(d):
         total[MEAN + j] = mean[j]

@@ -1,9 +1,9 @@
-from birch._core.geometry.tables cimport Points
 from birch._core.base.rows cimport Rows
 from birch._core.base.runtime cimport Status
+from birch._core.geometry.tables cimport Points
 
 
 cdef Status assign_rows(
-    const Rows* rows, Py_ssize_t n_rows, Points centres, const double* safe_gaps,
-    Py_ssize_t* labels, double* squared_gaps, int n_threads,
+    const Rows* rows, Py_ssize_t n_rows, Points centres, const double* safe_squares,
+    Py_ssize_t* labels, double* squares, int n_threads,
 ) noexcept nogil

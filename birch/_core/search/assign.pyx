@@ -3,14 +3,21 @@
 from cython.parallel cimport prange, threadid
 from libc.stdint cimport int32_t
 
-from birch._core.geometry.grouping cimport gaps_to_own_centres
-from birch._core.search.nearest cimport Candidates, find_nearest, key_floats
 from birch._core.base.rows cimport rows_from
-from birch._core.base.runtime cimport NO_MEMORY, OK, allocate, available_threads, release, threads_for
+from birch._core.base.runtime cimport (
+    NO_MEMORY, OK, allocate, available_threads, release, threads_for,
+)
+from birch._core.geometry.grouping cimport squares_to_own_centres
+from birch._core.search.keys cimport Candidates
+from birch._core.search.nearest cimport find_nearest, key_floats
 
 
 cdef enum:
-    TASK_ROWS = 2048
+    # Short tasks keep wide rows in cache for their distances; long ones share the cost of keys.
+    TASK_ROWS = 2048  # at most
+    FEWEST_TASK_ROWS = 256
+    TASK_VALUES = 32768
+    GUESSING_PART = 4  # a guess looks at one feature in this many
 
 
 cdef void search(
@@ -28,48 +35,47 @@ cdef void search(
 
 
 cdef void assign_task(
-    Rows rows, int32_t n_rows, Points centres, const double* safe_gaps, Py_ssize_t* labels,
-    double* gaps, float* keys,
+    Rows rows, int32_t n_rows, Points centres, const double* safe_squares, Py_ssize_t* labels,
+    double* squares, float* keys,
 ) noexcept nogil:
     cdef int32_t order[TASK_ROWS]
-    cdef double own_gaps[TASK_ROWS]
+    cdef double own_squares[TASK_ROWS]
     cdef Rows part = rows
     cdef int32_t row, i, n_doubtful = 0
     for row in range(TASK_ROWS):
         order[row] = row
-    if safe_gaps != NULL:
-        part.n_features = (rows.n_features + 3) // 4
-        gaps = gaps if gaps != NULL else &own_gaps[0]
+    if safe_squares != NULL:
+        part.n_features = (rows.n_features - 1) // GUESSING_PART + 1
+        squares = squares if squares != NULL else &own_squares[0]
     search(&part, order, n_rows, centres, labels, keys)
-    if gaps != NULL:
-        gaps_to_own_centres(&rows, n_rows, centres, labels, gaps)
-    if safe_gaps == NULL:
+    if squares != NULL:
+        squares_to_own_centres(&rows, n_rows, centres, labels, squares)
+    if safe_squares == NULL:
         return
 
     for row in range(n_rows):
         order[n_doubtful] = row
-        n_doubtful += not gaps[row] < safe_gaps[labels[row]]
+        n_doubtful += not squares[row] < safe_squares[labels[row]]
     if n_doubtful:
         search(&rows, order, n_doubtful, centres, labels, keys)
     for i in range(n_doubtful):
         part = rows_from(&rows, order[i])
-        gaps_to_own_centres(&part, 1, centres, labels + order[i], gaps + order[i])
+        squares_to_own_centres(&part, 1, centres, labels + order[i], squares + order[i])
 
 
 cdef Status assign_rows(
-    const Rows* rows, Py_ssize_t n_rows, Points centres, const double* safe_gaps,
-    Py_ssize_t* labels, double* squared_gaps, int n_threads,
+    const Rows* rows, Py_ssize_t n_rows, Points centres, const double* safe_squares,
+    Py_ssize_t* labels, double* squares, int n_threads,
 ) noexcept nogil:
-    """`squared_gaps`, unless NULL, receives each row's squared distance to its centre.
+    """`squares`, unless NULL, receives each row's squared distance to its centre.
 
-    `safe_gaps`, unless NULL, gives for each centre a squared distance within which no other can
+    `safe_squares`, unless NULL, gives for each centre a squared distance within which no other can
     be nearer. Then a quarter of the features makes a guess, which that confirms for most rows.
     """
     cdef Py_ssize_t d = rows.n_features, n_keys = key_floats(centres.count, d), task, start
     cdef double work_per_row = centres.count * (d + 4.0) / 8 + d
     n_threads = threads_for(n_rows * work_per_row, available_threads(n_threads))
-    # Short tasks keep wide rows in cache for their gaps; long ones spread the cost of the keys.
-    cdef Py_ssize_t most_rows = min(max(32768 // d, 256), TASK_ROWS)
+    cdef Py_ssize_t most_rows = min(max(TASK_VALUES // d, FEWEST_TASK_ROWS), TASK_ROWS)
     cdef Py_ssize_t n_tasks = (n_rows // most_rows // n_threads + 1) * n_threads
     cdef Py_ssize_t task_rows = n_rows // n_tasks + 1
     cdef float* keys = <float*>allocate(n_keys, n_threads * sizeof(float))
@@ -79,8 +85,8 @@ cdef Status assign_rows(
     for task in prange(n_tasks, num_threads=n_threads, schedule="dynamic"):
         start = task * task_rows
         assign_task(
-            rows_from(rows, start), min(task_rows, n_rows - start), centres, safe_gaps,
-            labels + start, squared_gaps + start if squared_gaps != NULL else NULL,
+            rows_from(rows, start), min(task_rows, n_rows - start), centres, safe_squares,
+            labels + start, squares + start if squares != NULL else NULL,
             keys + threadid() * n_keys,
         )
     release(keys)

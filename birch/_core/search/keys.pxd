@@ -1,16 +1,24 @@
 # Keys: float32 copies of candidates, made for one search in a frame centred on one of its rows.
 # They only shortlist, so they need not be stored and no frame has to suit the whole tree.
+from libc.float cimport FLT_MAX, FLT_MIN
 from libc.math cimport INFINITY, fabs, ilogb, ldexp
 from libc.string cimport memset
 
-from birch._core.search.nearest cimport Candidates
 from birch._core.base.vector cimport (
     FLOAT_LANES, fma_floats, load_floats, real, spread_float, sum_floats, vfloat,
 )
+from birch._core.geometry.measures cimport Cost
 
 
 cdef enum:
-    KEYS_AT_ONCE = 4
+    KEYS_AT_ONCE = 4  # with two vectors of rows, their sums fill half of AVX2's registers
+
+cdef struct Candidates:
+    const double* means
+    Py_ssize_t stride  # doubles from one mean to the next
+    Py_ssize_t count
+    const Cost* costs  # one per candidate, or NULL to score the plain separation
+    bint is_manhattan
 
 cdef struct Keys:
     float* values  # one row per candidate; times −2 unless Manhattan
@@ -27,7 +35,13 @@ cdef inline float largest_norm() noexcept nogil:
     return 1e30
 
 
+cdef inline float smallest_norm() noexcept nogil:
+    """If no key is longer than this, the differences between scores come near to underflow."""
+    return 1e-12
+
+
 cdef inline float never_nearest() noexcept nogil:
+    """A score above that of any key within largest_norm, and still finite."""
     return 1e36
 
 
@@ -86,22 +100,24 @@ cdef inline double fitting_scale(
     for index in range(candidates.count):
         for j in range(d):
             extent = max(extent, fabs(candidates.means[index * candidates.stride + j] - origin[j]))
+    # Values of up to 2³¹ keep a million features within largest_norm. Beyond these extents the
+    # square of the scale would leave float64.
     return ldexp(1, 30 - ilogb(extent)) if 1e-140 < extent < 1e140 else 0
 
 
-cdef inline bint convert_lines(Keys* keys, const Candidates* candidates) noexcept nogil:
+cdef inline bint convert_costs(Keys* keys, const Candidates* candidates) noexcept nogil:
     """Scale the gains to at most 1, so that they never magnify an error."""
     cdef double least = INFINITY, most = 0, offset
     cdef Py_ssize_t index
     for index in range(candidates.count):
-        least = min(least, candidates.lines[index].gain)
-        most = max(most, candidates.lines[index].gain)
-    if not (least > 1e-20 * most and most > 1e-300):
+        least = min(least, candidates.costs[index].gain)
+        most = max(most, candidates.costs[index].gain)
+    if not (least > 1e-20 * most and most > 1e-300):  # a gain would underflow, or 1 / most overflow
         return False
     cdef double per_most = 1 / most
     for index in range(candidates.count):
-        offset = candidates.lines[index].offset * per_most * keys.scale * keys.scale
-        keys.gains[index] = <float>(candidates.lines[index].gain * per_most)
+        offset = candidates.costs[index].offset * per_most * keys.scale * keys.scale
+        keys.gains[index] = <float>(candidates.costs[index].gain * per_most)
         keys.offsets[index] = <float>min(offset, <double>never_nearest())
     return True
 
@@ -119,12 +135,12 @@ cdef inline bint make_keys(
     keys.offsets = keys.gains + keys.count
     for index in range(d):
         spare[index] = origin[index]
-    if not 1e-12 < convert_means(keys, candidates, spare, d, stride) < largest_norm():
+    if not smallest_norm() < convert_means(keys, candidates, spare, d, stride) < largest_norm():
         keys.scale = fitting_scale(candidates, spare, d)
-        if keys.scale == 0 or (real is float and not 1e-37 < keys.scale < 1e37):
+        if keys.scale == 0 or (real is float and not FLT_MIN < keys.scale < FLT_MAX):
             return False
         convert_means(keys, candidates, spare, d, stride)
     for index in range(candidates.count, keys.count):
         memset(keys.values + index * stride, 0, stride * sizeof(float))
         keys.norms[index], keys.gains[index], keys.offsets[index] = never_nearest(), 1, 0
-    return candidates.lines == NULL or convert_lines(keys, candidates)
+    return candidates.costs == NULL or convert_costs(keys, candidates)

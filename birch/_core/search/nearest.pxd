@@ -1,20 +1,14 @@
 from libc.stdint cimport int32_t
 
-from birch._core.geometry.features cimport Line
 from birch._core.base.rows cimport Rows
-
-
-cdef struct Candidates:
-    const double* means
-    Py_ssize_t stride  # doubles from one mean to the next
-    Py_ssize_t count
-    const Line* lines  # a candidate scores gain · gap + offset; NULL for the plain gap
-    bint is_manhattan
+from birch._core.search.keys cimport KEYS_AT_ONCE, Candidates
 
 
 cdef inline Py_ssize_t key_floats(Py_ssize_t n_candidates, Py_ssize_t d) noexcept nogil:
     """Return the scratch that find_nearest needs at the widest vector level."""
-    return (n_candidates + 4) * (d + 16 + 3 + 32) + 32 * (d + 16) + 16
+    cdef Py_ssize_t lanes = 16, tile_rows = 2 * lanes, stride = d + lanes
+    cdef Py_ssize_t per_key = stride + 3 + tile_rows  # values, norm, gain, offset and dot products
+    return (n_candidates + KEYS_AT_ONCE) * per_key + tile_rows * stride + lanes
 
 
 cdef void find_nearest(

@@ -10,23 +10,24 @@ from libc.math cimport INFINITY
 from libc.stdint cimport INT32_MAX, uintptr_t
 from libc.string cimport memcpy, memset
 
-from birch._core.geometry.features cimport gap
-from birch._core.search.keys cimport KEYS_AT_ONCE, Keys, frame_row, largest_norm, make_keys
 from birch._core.base.rows cimport row_at
-from birch._core.search.tiles cimport (
-    DOT_ROWS, ROW_VECTORS, TILE_ROWS, Ahead, dot_rows, load_lanes, score_dots, score_lanes,
-    tile_norms,
-)
+from birch._core.base.runtime cimport CACHE_LINE
 from birch._core.base.vector cimport (
     FLOAT_LANES, bits_of, floats_of, fma_floats, least_int, less_floats, less_ints, load_floats,
     max_ints, min_ints, real, select_ints, spread_float, spread_int, store_ints, vfloat, vint,
+)
+from birch._core.geometry.features cimport separation
+from birch._core.search.keys cimport KEYS_AT_ONCE, Keys, frame_row, largest_norm, make_keys
+from birch._core.search.tiles cimport (
+    DOT_ROWS, ROW_VECTORS, TILE_ROWS, Ahead, dot_rows, load_lanes, score_dots, score_lanes,
+    tile_norms,
 )
 
 
 cdef enum:
     GROUP = 64  # a score carries its key's index within a group in its lowest bits
-    FEWEST_ROWS_FOR_KEYS = 4
-    FEWEST_FEATURES_FOR_DOTS = 128
+    FEWEST_ROWS_FOR_KEYS = 4  # fewer are searched in float64 before the keys are made
+    FEWEST_FEATURES_FOR_DOTS = 128  # from here a tile in lanes crowds the keys out of L1
     UNSURE = -1
 
 # Where scores come from. It is always passed as a constant, so each gets code of its own.
@@ -47,9 +48,11 @@ cdef inline int32_t nearest_exactly(
     cdef double score, best = INFINITY
     cdef int32_t index, choice = 0
     for index in range(candidates.count):
-        score = gap(candidates.is_manhattan, x, candidates.means + index * candidates.stride, d)
-        if candidates.lines != NULL:
-            score = candidates.lines[index].gain * score + candidates.lines[index].offset
+        score = separation(
+            candidates.is_manhattan, x, candidates.means + index * candidates.stride, d
+        )
+        if candidates.costs != NULL:
+            score = candidates.costs[index].gain * score + candidates.costs[index].offset
         if score < best:
             best, choice = score, index
     return choice
@@ -57,7 +60,7 @@ cdef inline int32_t nearest_exactly(
 
 cdef inline void rank_group(
     vint* best, vint* second, const Keys* keys, Py_ssize_t first, const Tile* tile, Py_ssize_t d,
-    Scoring scoring, bint has_lines,
+    Scoring scoring, bint has_costs,
 ) noexcept nogil:
     """Find the two least scores in a group of keys. Positive floats order as their bits do."""
     cdef vfloat scores[KEYS_AT_ONCE * ROW_VECTORS]
@@ -76,7 +79,7 @@ cdef inline void rank_group(
         for k in range(KEYS_AT_ONCE):
             for v in range(ROW_VECTORS):
                 score = scores[k * ROW_VECTORS + v]
-                if has_lines:
+                if has_costs:
                     score = fma_floats(
                         score, spread_float(keys.gains[first + k]),
                         spread_float(keys.offsets[first + k]),
@@ -90,7 +93,7 @@ cdef inline void rank_group(
 
 cdef inline bint choose_for_tile(
     int32_t* choices, const Keys* keys, const Tile* tile, Py_ssize_t d, Scoring scoring,
-    bint has_lines,
+    bint has_costs,
 ) noexcept nogil:
     """Write each lane's nearest key or UNSURE, and return whether any is UNSURE."""
     cdef vint best[ROW_VECTORS]
@@ -104,7 +107,7 @@ cdef inline bint choose_for_tile(
     for v in range(ROW_VECTORS):
         best[v] = second[v] = group[v] = spread_int(INT32_MAX)
     while start < keys.count:
-        rank_group(new_best, new_second, keys, start, tile, d, scoring, has_lines)
+        rank_group(new_best, new_second, keys, start, tile, d, scoring, has_costs)
         for v in range(ROW_VECTORS):
             group[v] = select_ints(less_ints(best[v], new_best[v]), group[v], spread_int(start))
             second[v] = min_ints(min_ints(second[v], new_second[v]), max_ints(best[v], new_best[v]))
@@ -114,10 +117,10 @@ cdef inline bint choose_for_tile(
     # With γ = 2⁻²⁴ times the longest chain of roundings, and |k| ≤ |x| + √score, a score is off by
     # under γ(9|x|² + 5·score). Both scores may be; the index bits move each by 2⁻¹⁷ of itself;
     # and 1e-30 covers all that can underflow.
-    cdef float gamma = (d // FLOAT_LANES + 16 if scoring == DOTS else d + 8) / 16777216.0
+    cdef float gamma = (d // FLOAT_LANES + 16 if scoring == DOTS else d + 8) / 2.0**24
     for v in range(ROW_VECTORS):
         doubt = fma_floats(tile.norms[v], spread_float(18 * gamma), spread_float(1e-30))
-        doubt = fma_floats(floats_of(second[v]), spread_float(10 * gamma + 1 / 65536.0), doubt)
+        doubt = fma_floats(floats_of(second[v]), spread_float(10 * gamma + 1 / 2.0**16), doubt)
         sure = less_floats(doubt, floats_of(second[v]) - floats_of(best[v]))
         sure = sure & less_floats(tile.norms[v], spread_float(largest_norm()))
         choice = group[v] | best[v] & spread_int(GROUP - 1) | ~sure
@@ -200,7 +203,7 @@ cdef inline void search(
             fill_with_dots(&tile, &x[0], n_live, origin, &keys, candidates.count, d, scratch)
         else:
             fill_with_lanes(&tile, &x[0], origin, keys.scale, d, scoring)
-        if scoring != ABSOLUTES and candidates.lines != NULL:
+        if scoring != ABSOLUTES and candidates.costs != NULL:
             any_unsure = choose_for_tile(found, &keys, &tile, d, scoring, True)
         else:
             any_unsure = choose_for_tile(found, &keys, &tile, d, scoring, False)
@@ -239,9 +242,9 @@ cdef void find_nearest(
 ) noexcept nogil:
     """Set choices[i] to the candidate with the least score for row order[i]; ties go to the first.
 
-    There must be a row and a candidate, and Manhattan candidates have no lines.
+    There must be a row and a candidate, and Manhattan candidates have no costs.
     """
-    cdef float* aligned = <float*>((<uintptr_t>scratch + 63) & ~<uintptr_t>63)
+    cdef float* aligned = <float*>((<uintptr_t>scratch + CACHE_LINE - 1) & -<uintptr_t>CACHE_LINE)
     cdef const void* origin = row_at(rows, order[n_rows // 2])
     if candidates.count == 1:
         memset(choices, 0, n_rows * sizeof(int32_t))

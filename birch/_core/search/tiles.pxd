@@ -2,18 +2,19 @@
 #
 # Narrow rows are transposed into lanes, so that no sum ever crosses lanes. For wide rows that
 # costs more than it saves: they stay as they are, and their dot products run along the row.
-from birch._core.search.keys cimport KEYS_AT_ONCE, Keys
+from birch._core.base.runtime cimport CACHE_LINE
 from birch._core.base.vector cimport (
     FLOAT_LANES, QUADS, abs_floats, fma_floats, join_quads, load_floats, load_quad, narrow_quad,
     prefetch, quad, real, spread_float, store_floats, store_quad, sum_quads, transpose_quads,
     vfloat,
 )
+from birch._core.search.keys cimport KEYS_AT_ONCE, Keys
 
 
 cdef enum:
     ROW_VECTORS = 2  # so ROW_VECTORS × KEYS_AT_ONCE sums are in registers
     TILE_ROWS = ROW_VECTORS * FLOAT_LANES
-    DOT_ROWS = 4
+    DOT_ROWS = 4  # DOT_ROWS × DOT_KEYS sums, the keys and a row fill 16 registers
     DOT_KEYS = 3
 
 # The rows to come, which are fetched from memory while these are being scored.
@@ -99,11 +100,11 @@ cdef inline void score_lanes(
     cdef const float* values = keys.values + first * d
     cdef vfloat x[ROW_VECTORS]
     cdef vfloat key
-    cdef Py_ssize_t j, k, v, at, byte = first // KEYS_AT_ONCE * 128
-    if d > 3 and byte < ahead.n_bytes + 64:
+    cdef Py_ssize_t j, k, v, at, byte = first // KEYS_AT_ONCE * 2 * CACHE_LINE
+    if d > 3 and byte < ahead.n_bytes + CACHE_LINE:
         for j in range(TILE_ROWS):
             prefetch(ahead.rows[j] + min(byte, ahead.n_bytes - 1))
-            prefetch(ahead.rows[j] + min(byte + 64, ahead.n_bytes - 1))
+            prefetch(ahead.rows[j] + min(byte + CACHE_LINE, ahead.n_bytes - 1))
     for k in range(KEYS_AT_ONCE):
         key = spread_float(keys.norms[first + k])
         for v in range(ROW_VECTORS):

@@ -1,8 +1,8 @@
 from libc.stdint cimport int32_t
 
-from birch._core.tree.pages cimport Tree
 from birch._core.base.rows cimport Rows
 from birch._core.base.runtime cimport Status
+from birch._core.tree.tree cimport Tree
 from birch._core.tree.workspace cimport Workspace
 
 

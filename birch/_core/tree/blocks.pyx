@@ -9,176 +9,164 @@ from cython.parallel cimport prange, threadid
 from libc.math cimport INFINITY
 from libc.string cimport memcpy
 
-from birch._core.tree.absorb cimport visit_leaf
-from birch._core.tree.budget cimport insert_feature, keep_to_budget, may_add_entries
-from birch._core.geometry.features cimport MEAN, SSE, WEIGHT, set_to_row, squared_gap
-from birch._core.geometry.tables cimport total_of
-from birch._core.tree.options cimport WIDE
+from birch._core.base.runtime cimport INTERRUPTED, OK, interrupted, threads_for
+from birch._core.geometry.boundary cimport Geometry, work_per_entry
+from birch._core.tree.budget cimport keep_to_budget
+from birch._core.tree.insert cimport insert_entry, may_add_entries
+from birch._core.tree.leaves cimport Round, visit_leaf
 from birch._core.tree.pages cimport (
-    Page, entry_at, mark_stale, page_at, refresh_entry, refresh_stale, set_weight_cap,
+    Page, PageId, Pages, height_of, mark_stale, page_at, refresh_stale, total_of_node,
 )
-from birch._core.tree.routing cimport Routes, route
-from birch._core.base.rows cimport row_at, weight_at
-from birch._core.base.runtime cimport OK, threads_for
-from birch._core.tree.workspace cimport Scratch, Visit
+from birch._core.tree.routing cimport route
+from birch._core.tree.schedule cimport note_drift, plan_next_round
+from birch._core.tree.threshold cimport bounds_for
+from birch._core.tree.workspace cimport Routes, Scratch, Visit
 
 
 cdef enum:
-    FEWEST_ROUND_ROWS = 32
-    FEWEST_DRIFTING_ROWS = 256
+    # Tasks decide the order of the visits, so they are cut by row count alone.
+    TASKS_PER_ROUND = 8  # more would bring each node too few rows
+    FEWEST_TASK_ROWS = 256
+    TILE_ROWS = 32  # that the widest search takes at once
+    RANKING_WORK = 2  # for each entry, on top of its distance
+    SEARCH_SPEEDUP = 4  # of a float32 search in tiles over a pass in float64
 
 
 cdef int32_t gather_visits(
-    Tree* tree, const int32_t* routed, int32_t* order, int32_t n_rows, Workspace* work
+    Pages* pages, const int32_t* routed, int32_t n_rows, Workspace* work
 ) noexcept nogil:
-    """Join each leaf's runs into one visit, as a stretch of `order`; return their number."""
+    """Join each leaf's runs into one visit, as a stretch of work.visitors; return their number."""
+    cdef const PageId* nodes = work.routes.nodes
+    cdef const int32_t* lengths = work.routes.lengths
     cdef Page* leaf
     cdef Visit* visit
     cdef int32_t at = 0, n_visits = 0, index
     while at < n_rows:
-        leaf = page_at(tree, work.leaves[at])
+        leaf = page_at(pages, nodes[at])
         if leaf.visit < 0:
             leaf.visit = n_visits
-            work.visits[n_visits] = Visit(work.leaves[at], 0, 0, 0, 0)
+            work.visits[n_visits] = Visit(nodes[at], 0, 0, 0, 0)
             n_visits += 1
-        work.visits[leaf.visit].count += work.lengths[at]
-        at += work.lengths[at]
+        work.visits[leaf.visit].count += lengths[at]
+        at += lengths[at]
     at = 0
     for index in range(n_visits):
         visit = work.visits + index
         visit.start, visit.count, at = at, 0, at + visit.count
     at = 0
     while at < n_rows:
-        visit = work.visits + page_at(tree, work.leaves[at]).visit
-        memcpy(order + visit.start + visit.count, routed + at, work.lengths[at] * sizeof(int32_t))
-        visit.count += work.lengths[at]
-        at += work.lengths[at]
+        visit = work.visits + page_at(pages, nodes[at]).visit
+        memcpy(
+            work.visitors + visit.start + visit.count, routed + at, lengths[at] * sizeof(int32_t)
+        )
+        visit.count += lengths[at]
+        at += lengths[at]
     return n_visits
 
 
 cdef inline int32_t task_rows(int32_t n_rows) noexcept nogil:
-    """Tasks decide the order of the visits, so they are cut by row count alone."""
-    return max(n_rows // 256 * 32, 256)
+    return max(n_rows // (TASKS_PER_ROUND * TILE_ROWS) * TILE_ROWS, FEWEST_TASK_ROWS)
 
 
 cdef const int32_t* route_task(
-    const Tree* tree, const Rows* rows, Routes routes, int32_t n_rows, int32_t task,
+    const Pages* pages, const Rows* rows, Routes routes, int32_t n_rows, int32_t task,
     Scratch* scratch,
 ) noexcept nogil:
     cdef int32_t start = task * task_rows(n_rows)
-    return route(tree, rows, routes, start, min(task_rows(n_rows), n_rows - start), scratch)
+    return route(pages, rows, routes, start, min(task_rows(n_rows), n_rows - start), scratch)
 
 
-cdef void visit_task(
-    Tree* tree, const Rows* rows, int32_t index, Workspace* work, Scratch* scratch
-) noexcept nogil:
-    visit_leaf(tree, work.visits + index, rows, work.order, may_add_entries(tree), scratch)
-    refresh_entry(tree, work.visits[index].leaf)
+cdef double work_per_row(const Pages* pages) noexcept nogil:
+    """The multiply-adds of a search in one node, and of an absorption."""
+    cdef double comparison = pages.geometry.row_bytes // sizeof(double) + RANKING_WORK
+    cdef double search = pages.layout.leaf_capacity * comparison / SEARCH_SPEEDUP
+    return search + work_per_entry(&pages.geometry)
 
 
 cdef int32_t absorb_round(
-    Tree* tree, const Rows* rows, int32_t* queue, int32_t n_rows, Workspace* work
+    Tree* tree, const Rows* rows, int32_t start, int32_t n_rows, Workspace* work
 ) noexcept nogil:
-    """Take the queue's first rows to their leaves; return the number of visits in work.order."""
-    cdef double search_work = tree.plan.leaf_capacity * (rows.n_features + 2.0) / 4
-    cdef int n_threads = threads_for(n_rows * (search_work + tree.plan.shape.width), work.n_threads)
+    """Take a stretch of the queue to the leaves; return the number of visits."""
+    cdef Pages* pages = &tree.pages
+    cdef int n_threads = threads_for(n_rows * work_per_row(pages), work.n_threads)
     cdef int32_t n_tasks = (n_rows - 1) // task_rows(n_rows) + 1, n_visits, index
-    cdef Routes routes = Routes(queue, work.spare, work.lengths, work.leaves)
+    cdef Round round = Round(
+        rows=rows, visitors=work.visitors, bounds=bounds_for(&tree.threshold, pages),
+        may_grow=may_add_entries(tree), planned_rows=tree.schedule.round_rows,
+    )
+    cdef Routes routes = work.routes
     cdef const int32_t* routed = NULL
-    cdef Visit* visit
-    set_weight_cap(tree)
+    routes.order += start
     if n_threads == 1:  # even a team of one makes system calls, which short rounds feel
         for index in range(n_tasks):
-            routed = route_task(tree, rows, routes, n_rows, index, work.scratch)
-        n_visits = gather_visits(tree, routed, work.order, n_rows, work)
+            routed = route_task(pages, rows, routes, n_rows, index, work.scratch)
+        n_visits = gather_visits(pages, routed, n_rows, work)
         for index in range(n_visits):
-            visit_task(tree, rows, index, work, work.scratch)
+            visit_leaf(pages, &round, work.visits + index, work.scratch)
     else:
         for index in prange(n_tasks, num_threads=n_threads, schedule="dynamic"):
-            routed = route_task(tree, rows, routes, n_rows, index, work.scratch + threadid())
-        n_visits = gather_visits(tree, routed, work.order, n_rows, work)
+            routed = route_task(pages, rows, routes, n_rows, index, work.scratch + threadid())
+        n_visits = gather_visits(pages, routed, n_rows, work)
         for index in prange(n_visits, num_threads=n_threads, schedule="dynamic"):
-            visit_task(tree, rows, index, work, work.scratch + threadid())
+            visit_leaf(pages, &round, work.visits + index, work.scratch + threadid())
+    cdef Page* leaf
     for index in range(n_visits):
-        visit = work.visits + index
-        tree.n_entries += visit.n_added
-        page_at(tree, visit.leaf).visit = -1
-        mark_stale(tree, page_at(tree, visit.leaf).parent)
-    refresh_stale(tree, tree.root)
+        pages.n_entries += work.visits[index].n_added
+        leaf = page_at(pages, work.visits[index].leaf)
+        leaf.visit = -1
+        mark_stale(pages, leaf.parent)
+    refresh_stale(pages, pages.root)
     return n_visits
 
 
 cdef Status insert_row(Tree* tree, const Rows* rows, int32_t row, Workspace* work) noexcept nogil:
-    cdef double weight = weight_at(rows, row)
-    if rows.is_single:
-        set_to_row(work.feature, <const float*>row_at(rows, row), weight, &tree.plan.shape)
-    else:
-        set_to_row(work.feature, <const double*>row_at(rows, row), weight, &tree.plan.shape)
-    return insert_feature(tree, work.feature, work)
+    tree.pages.geometry.set_to_row(&tree.pages.geometry, work.entry, rows, row)
+    return insert_entry(tree, work.entry, work)
 
 
-cdef void total_of_root(const Tree* tree, double* total) noexcept nogil:
-    cdef const Page* root = page_at(tree, tree.root)
-    total_of(total, entry_at(tree, root, 0), root.count, &tree.plan.shape)
-
-
-cdef double rows_without_drift(
-    const Tree* tree, const double* before, double* after
+cdef Status requeue_deferred(
+    Tree* tree, const Rows* rows, int32_t* done, int32_t n_visits, Workspace* work
 ) noexcept nogil:
-    """Return how long a round could have been without moving the tree's mean beyond chance.
-
-    In many dimensions a new group is about as far from every node. Routed all at once it scatters
-    over the whole tree; in short rounds its first rows draw the others after them.
-    """
-    total_of_root(tree, after)
-    cdef double added = after[WEIGHT] - before[WEIGHT]
-    if not added > 1e-9 * after[WEIGHT]:
-        return INFINITY
-    cdef double shift = squared_gap(after + MEAN, before + MEAN, tree.plan.shape.n_features)
-    # The squared distance of the round's mean from the tree's: by chance, the variance over n_rows.
-    cdef double offset = shift * (after[WEIGHT] / added) ** 2
-    return 16 * after[SSE] / after[WEIGHT] / offset if offset > 0 else INFINITY
+    """Insert each visit's first deferred row, and put the others back before position `done`."""
+    cdef const int32_t* deferred
+    cdef int32_t index, n_back
+    cdef Status status = OK
+    for index in range(n_visits - 1, -1, -1):
+        deferred, n_back = work.visitors + work.visits[index].start, work.visits[index].n_deferred
+        if n_back and status == OK:
+            status = insert_row(tree, rows, deferred[0], work)
+            if status == OK:
+                deferred, n_back = deferred + 1, n_back - 1
+        done[0] -= n_back
+        memcpy(work.routes.order + done[0], deferred, n_back * sizeof(int32_t))
+    return status
 
 
 cdef Status run_round(
     Tree* tree, const Rows* rows, int32_t* done, int32_t n_rows, Workspace* work
 ) noexcept nogil:
     """Process n_rows from position `done` of the queue, and advance it past those inserted."""
-    cdef bint is_wide = rows.n_features >= WIDE
+    cdef Pages* pages = &tree.pages
+    cdef const Geometry* geometry = &pages.geometry
+    cdef int32_t stop = done[0] + n_rows
     cdef double most_rows = INFINITY
-    if is_wide:
-        total_of_root(tree, work.feature)
-    cdef int32_t n_visits = absorb_round(tree, rows, work.queue + done[0], n_rows, work)
-    if is_wide:
-        most_rows = rows_without_drift(tree, work.feature, work.pool)
-        tree.is_drifting = most_rows < n_rows
-        most_rows = max(most_rows, FEWEST_DRIFTING_ROWS)
-    cdef int32_t index, n_back, n_deferred = 0
-    cdef const Visit* visit
-    cdef const int32_t* deferred
-    cdef Status status = OK
-    done[0] += n_rows
-    if tree.plan.max_delayed == 0:
+    if geometry.is_wide:
+        total_of_node(pages, pages.root, work.entry)
+    cdef int32_t n_visits = absorb_round(tree, rows, done[0], n_rows, work)
+    if geometry.is_wide:
+        total_of_node(pages, pages.root, work.pool)
+        most_rows = note_drift(
+            &tree.schedule, n_rows, geometry.drift_as_sample(geometry, work.entry, work.pool)
+        )
+    if tree.budget.max_delayed == 0:
         keep_to_budget(tree, work)
-    for index in range(n_visits - 1, -1, -1):
-        visit = work.visits + index
-        deferred, n_back = work.order + visit.start, visit.n_deferred
-        if n_back and status == OK:
-            status = insert_row(tree, rows, deferred[0], work)
-            if status == OK:
-                deferred, n_back = deferred + 1, n_back - 1
-        done[0] -= n_back
-        n_deferred += n_back
-        memcpy(work.queue + done[0], deferred, n_back * sizeof(int32_t))
+    done[0] = stop
+    cdef Status status = requeue_deferred(tree, rows, done, n_visits, work)
+    plan_next_round(&tree.schedule, n_rows, stop - done[0], most_rows)
 
-    # Deferred rows are routed twice: sorted input wants short rounds, shuffled input long ones.
-    if n_deferred > n_rows // 3:
-        tree.round_rows = max(tree.round_rows // 2, FEWEST_ROUND_ROWS)
-    elif n_deferred <= n_rows // 8 and n_rows == tree.round_rows:
-        tree.round_rows *= 2
-    if most_rows < 2 * n_rows:
-        tree.round_rows = min(tree.round_rows, <int32_t>most_rows)
-    tree.round_rows = min(tree.round_rows, tree.plan.block_rows)
+    cdef double refreshing = n_visits * work_per_entry(geometry) * pages.layout.leaf_capacity
+    if interrupted(work.watch, n_rows * work_per_row(pages) * height_of(pages) + refreshing):
+        return INTERRUPTED
     return status
 
 
@@ -188,18 +176,18 @@ cdef Status insert_block(
     """Insert up to block_rows rows of positive weight.
 
     On return n_rows counts the rows that are still out, which is none unless the status is an
-    error. Their numbers are the last of the block's items in work.queue.
+    error. Their numbers are the last of the block's items in work.routes.order.
     """
     cdef int32_t count = n_rows[0], done = 0, row, n_round
     cdef Status status = OK
     tree.has_ended &= count == 0
     for row in range(count):
-        work.queue[row] = row
-    if count and tree.n_entries == 0:
+        work.routes.order[row] = row
+    if count and tree.pages.n_entries == 0:
         status = insert_row(tree, rows, 0, work)
         done = status == OK
     while done < count and status == OK:
-        n_round = min(tree.round_rows, count - done)
+        n_round = min(tree.schedule.round_rows, count - done)
         status = run_round(tree, rows, &done, n_round, work)
     n_rows[0] = count - done
     return status

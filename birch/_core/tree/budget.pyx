@@ -1,46 +1,75 @@
-"""What the paper does when memory runs out: delay splits, set outliers aside, rebuild."""
+"""What the paper does when memory runs out: rebuild, and set outliers aside.
+
+After Ctrl-C these stop early. The tree is then valid, but may be over its budget of entries.
+"""
 
 from libc.stdint cimport int32_t
 
-from birch._core.geometry.features cimport BALANCED, VARIANCE, WEIGHT, copy_features
-from birch._core.tree.insert cimport place_feature
+from birch._core.base.runtime cimport INTERRUPTED, NO_ROOM, OK, interrupted
+from birch._core.geometry.boundary cimport just, work_per_entry
+from birch._core.tree.leaves cimport place_entry
 from birch._core.tree.pages cimport (
-    NO_PAGE, Page, PageId, entry_at, first_leaf, page_at, remove_entry, total_weight,
+    NO_PAGE, Page, PageId, Pages, entry_at, first_leaf, height_of, page_at, remove_entry,
+    total_weight,
 )
-from birch._core.tree.rebuild cimport shrink
-from birch._core.base.runtime cimport INTERRUPTED, NO_MEMORY, NO_ROOM, OK, allocate, interrupted
-from birch._core.tree.tidy cimport tidy
+from birch._core.tree.rebuild cimport shrink, tidy
+from birch._core.tree.threshold cimport Step, bounds_for, step_for_room, step_towards
+
+
+cdef enum:
+    PASSES_PER_LEVEL = 4  # over a node, to find the way, refresh it and now and then split it
+
+
+cdef Status try_to_place(
+    Tree* tree, const Entry* entry, bint may_grow, Workspace* work
+) noexcept nogil:
+    """Place an entry under the present threshold. Unless the status is OK, nothing has changed."""
+    cdef Pages* pages = &tree.pages
+    cdef double node_work = pages.layout.leaf_capacity * work_per_entry(&pages.geometry)
+    if interrupted(work.watch, PASSES_PER_LEVEL * height_of(pages) * node_work):
+        return INTERRUPTED
+    return place_entry(pages, bounds_for(&tree.threshold, pages), entry, may_grow, work)
+
+
+cdef Status place_within_budget(Tree* tree, const Entry* entry, Workspace* work) noexcept nogil:
+    cdef Status status = try_to_place(tree, entry, True, work)
+    while status == NO_ROOM:
+        make_room(tree, work)
+        status = try_to_place(tree, entry, True, work)
+    keep_to_budget(tree, work)
+    return status
 
 
 cdef void move_entries(
     Tree* source, Tree* target, bint is_setting_aside, Workspace* work
 ) noexcept nogil:
     """Move light entries to the outlier store, or move back those that the tree absorbs."""
-    if source.n_entries == 0:
+    cdef Pages* pages = &source.pages
+    if pages.n_entries == 0 or interrupted(work.watch, 0):
         return
-    cdef double light = source.plan.outlier_ratio * total_weight(source) / source.n_entries
-    cdef PageId leaf = first_leaf(source)
+    cdef double light = source.budget.outlier_ratio * total_weight(pages) / pages.n_entries
+    cdef PageId leaf = first_leaf(pages)
     cdef Page* page
-    cdef const double* entry
+    cdef const Entry* entry
     cdef int32_t slot
     cdef bint has_moved
     while leaf != NO_PAGE:
-        page = page_at(source, leaf)
+        page = page_at(pages, leaf)
         for slot in range(page.count - 1, -1, -1):
-            entry = entry_at(source, page, slot)
+            entry = entry_at(pages, page, slot)
             if is_setting_aside:
                 has_moved = (
-                    entry[WEIGHT] < light and source.n_entries > 1
-                    and insert_feature(target, entry, work) == OK
+                    pages.geometry.weigh(&pages.geometry, just(entry)) < light
+                    and pages.n_entries > 1 and place_within_budget(target, entry, work) == OK
                 )
             else:
-                has_moved = place_feature(target, entry, False, work) == OK
+                has_moved = try_to_place(target, entry, False, work) == OK
             if has_moved:
-                remove_entry(source, leaf, slot)
-                source.n_entries -= 1
+                remove_entry(pages, leaf, slot)
+                pages.n_entries -= 1
                 page.is_stale = True
         leaf = page.next
-    tidy(source, work)
+    tidy(pages, work.scratch)
 
 
 cdef void offer_outliers_back(Tree* tree, Workspace* work) noexcept nogil:
@@ -48,87 +77,24 @@ cdef void offer_outliers_back(Tree* tree, Workspace* work) noexcept nogil:
         move_entries(tree.outliers, tree, False, work)
 
 
-cdef void rebuild(Tree* tree, double share, double least_growth, Workspace* work) noexcept nogil:
-    shrink(tree, share, least_growth, work)
+cdef void rebuild(Tree* tree, Step step, Workspace* work) noexcept nogil:
+    tree.has_ended = False
+    shrink(&tree.pages, &tree.threshold, step, work)
     if tree.outliers != NULL:
         offer_outliers_back(tree, work)  # first, so that the store merges no more than it must
         move_entries(tree, tree.outliers, True, work)
 
 
 cdef void make_room(Tree* tree, Workspace* work) noexcept nogil:
-    # D4 grows with the entries, so it checks itself. Under the other criteria wide rows crowd
-    # at one distance, and a T forced past it would collapse the tree for good.
-    cdef bint checks_itself = tree.plan.absorption == BALANCED or tree.plan.absorption == VARIANCE
-    if not checks_itself:
-        rebuild(tree, 0.5, 1.0, work)
-    else:  # the first thresholds rest on few rows and will not last, so they may be bold
-        rebuild(tree, max(0.85 - 0.15 * tree.n_rebuilds, 0.5), 1.25, work)
+    rebuild(tree, step_for_room(&tree.threshold, &tree.pages, tree.schedule.is_drifting), work)
 
 
 cdef void keep_to_budget(Tree* tree, Workspace* work) noexcept nogil:
-    while tree.n_entries > tree.plan.max_entries:
+    while tree.pages.n_entries > tree.budget.max_entries and not interrupted(work.watch, 0):
         make_room(tree, work)
 
 
-cdef Status insert_now(Tree* tree, const double* feature, Workspace* work) noexcept nogil:
-    cdef Status status = place_feature(tree, feature, True, work)
-    while status == NO_ROOM:
-        make_room(tree, work)
-        status = place_feature(tree, feature, True, work)
-    keep_to_budget(tree, work)
-    return status
-
-
-cdef Status insert_delayed(Tree* tree, Workspace* work) noexcept nogil:
-    cdef Status status
-    while tree.n_delayed:
-        status = insert_now(tree, tree.delayed + (tree.n_delayed - 1) * tree.plan.shape.width, work)
-        if status != OK:
-            return status
-        tree.n_delayed -= 1
-    return OK
-
-
-cdef Status insert_feature(Tree* tree, const double* feature, Workspace* work) noexcept nogil:
-    """Take a feature in, within the budget. On NO_MEMORY it is left out and nothing is lost."""
-    cdef Py_ssize_t width = tree.plan.shape.width
-    if tree.plan.max_delayed == 0:
-        return insert_now(tree, feature, work)
-    cdef Status status = place_feature(tree, feature, may_add_entries(tree), work)
-    if status != NO_ROOM:
-        return status
-    if tree.n_delayed == tree.plan.max_delayed:
-        make_room(tree, work)
-        status = insert_delayed(tree, work)
-        return insert_now(tree, feature, work) if status == OK else status
-    if tree.delayed == NULL:
-        tree.delayed = <double*>allocate(tree.plan.max_delayed, width * sizeof(double))
-        if tree.delayed == NULL:
-            return NO_MEMORY
-    copy_features(tree.delayed + tree.n_delayed * width, feature, 1, &tree.plan.shape)
-    tree.n_delayed += 1
-    return OK
-
-
-cdef Status finish_scan(Tree* tree, Workspace* work) noexcept nogil:
-    """End phase 1: nothing stays delayed, and outliers get a last chance, but only one."""
-    if tree.has_ended:
-        return OK
-    cdef Status status = insert_delayed(tree, work)
-    keep_to_budget(tree, work)
-    offer_outliers_back(tree, work)
-    tree.has_ended = status == OK
-    return status
-
-
-cdef Status condense(Tree* tree, int64_t max_entries, Workspace* work) noexcept nogil:
+cdef void condense(Tree* tree, int64_t max_entries, Workspace* work) noexcept nogil:
     """Phase 2: rebuild until at most max_entries remain, in steps that land close below it."""
-    cdef double excess
-    while tree.n_entries > max_entries:
-        if interrupted(work.watch, 64.0 * tree.n_entries * tree.plan.shape.width):
-            return INTERRUPTED
-        # A merge takes two entries that have a partner, or a little fewer.
-        excess = 1 - <double>max_entries / tree.n_entries
-        rebuild(tree, min(0.04 + 1.5 * excess, 0.9), 1.0, work)
-        tree.has_ended = False
-    return OK
+    while tree.pages.n_entries > max_entries and not interrupted(work.watch, 0):
+        rebuild(tree, step_towards(max_entries, &tree.pages, tree.schedule.is_drifting), work)

@@ -1,10 +1,13 @@
-from birch._core.tree.pages cimport PageId, Tree
 from birch._core.base.runtime cimport Status
+from birch._core.geometry.boundary cimport Entry
+from birch._core.tree.tree cimport Tree
 from birch._core.tree.workspace cimport Workspace
 
 
-cdef bint try_to_merge(const Tree* tree, double* entry, const double* feature) noexcept nogil
-cdef bint absorb_feature(Tree* tree, PageId leaf, const double* feature) noexcept nogil
-cdef Status place_feature(
-    Tree* tree, const double* feature, bint may_grow, Workspace* work
-) noexcept nogil
+cdef inline bint may_add_entries(const Tree* tree) noexcept nogil:
+    """Without delay-split a tree outgrows its entry budget first, and is rebuilt afterwards."""
+    return tree.budget.max_delayed == 0 or tree.pages.n_entries < tree.budget.max_entries
+
+
+cdef Status insert_entry(Tree* tree, const Entry* entry, Workspace* work) noexcept nogil
+cdef Status end_scan(Tree* tree, Workspace* work) noexcept nogil

@@ -1,79 +1,43 @@
-"""The paper's insertion of one feature: descend, then absorb, add or split."""
+"""Insert one entry: at once or, under delay-split, when there is room for it."""
 
-from libc.math cimport INFINITY
-
-from birch._core.geometry.features cimport EUCLIDEAN, SSE, WEIGHT, is_over_cap
-from birch._core.geometry.tables cimport index_of_least, measure_from, merge_features
-from birch._core.tree.options cimport MOST_ENTRIES
-from birch._core.tree.pages cimport (
-    NO_PAGE, Page, append_entry, children_of, entry_at, page_at, refresh_path, reserve_pages,
-    routing_at, set_weight_cap,
-)
 from birch._core.base.runtime cimport NO_ROOM, OK
-from birch._core.tree.split cimport pages_for_split, split_leaf
+from birch._core.geometry.boundary cimport just, nth_entry
+from birch._core.tree.budget cimport (
+    keep_to_budget, make_room, offer_outliers_back, place_within_budget, try_to_place,
+)
+from birch._core.tree.tree cimport hold_back
 
 
-cdef Py_ssize_t closest_slot(
-    const Tree* tree, const Page* page, const double* feature
-) noexcept nogil:
-    cdef double distances[MOST_ENTRIES]
-    measure_from(
-        routing_at(tree, page), feature, entry_at(tree, page, 0), page.count, &tree.plan.shape,
-        distances,
-    )
-    return index_of_least(distances, page.count)
+cdef Status insert_delayed(Tree* tree, Workspace* work) noexcept nogil:
+    cdef const Entry* last
+    cdef Status status = OK
+    while tree.delayed.count and status == OK:
+        last = nth_entry(&tree.pages.geometry, tree.delayed, tree.delayed.count - 1)
+        status = place_within_budget(tree, last, work)
+        tree.delayed.count -= status == OK
+    return status
 
 
-cdef PageId closest_leaf(const Tree* tree, const double* feature) noexcept nogil:
-    cdef PageId node = tree.root
-    cdef const Page* page = page_at(tree, node)
-    while page.level:
-        node = children_of(tree, page)[closest_slot(tree, page, feature)]
-        page = page_at(tree, node)
-    return node
+cdef Status insert_entry(Tree* tree, const Entry* entry, Workspace* work) noexcept nogil:
+    """Take an entry in, within the budget. On an error it is left out, and nothing is lost."""
+    if tree.budget.max_delayed == 0:
+        return place_within_budget(tree, entry, work)
+    cdef Status status = try_to_place(tree, entry, may_add_entries(tree), work)
+    if status != NO_ROOM:
+        return status
+    if tree.delayed.count < tree.budget.max_delayed:
+        return hold_back(tree, just(entry))
+    make_room(tree, work)
+    status = insert_delayed(tree, work)
+    return place_within_budget(tree, entry, work) if status == OK else status
 
 
-cdef bint try_to_merge(const Tree* tree, double* entry, const double* feature) noexcept nogil:
-    """Merge a feature into an entry if the threshold allows, and return whether it did."""
-    cdef double cost, weight = entry[WEIGHT] + feature[WEIGHT]
-    measure_from(tree.plan.absorption, feature, entry, 1, &tree.plan.shape, &cost)
-    if cost > tree.squared_threshold or is_over_cap(weight, cost, tree.weight_cap):
-        return False
-    merge_features(entry, feature, &tree.plan.shape)
-    return True
-
-
-cdef bint absorb_feature(Tree* tree, PageId leaf, const double* feature) noexcept nogil:
-    """Try to merge a feature into the leaf's closest entry. Ancestors are left as they are."""
-    cdef const Page* page = page_at(tree, leaf)
-    cdef double q = 0
-    if page.count == 0:
-        return False
-    cdef double* entry = entry_at(tree, page, closest_slot(tree, page, feature))
-    if feature[SSE] == 0 and tree.squared_reach < INFINITY:
-        measure_from(EUCLIDEAN, feature, entry, 1, &tree.plan.shape, &q)
-    return q <= tree.squared_reach and try_to_merge(tree, entry, feature)
-
-
-cdef Status place_feature(
-    Tree* tree, const double* feature, bint may_grow, Workspace* work
-) noexcept nogil:
-    """Insert a feature, or change nothing and return NO_ROOM or NO_MEMORY."""
-    cdef PageId leaf = closest_leaf(tree, feature)
-    cdef Status status
-    set_weight_cap(tree)
-    if absorb_feature(tree, leaf, feature):
-        refresh_path(tree, leaf)
+cdef Status end_scan(Tree* tree, Workspace* work) noexcept nogil:
+    """End phase 1: nothing stays delayed, and outliers get a last chance, but only one."""
+    if tree.has_ended:
         return OK
-    if not may_grow:
-        return NO_ROOM
-    if page_at(tree, leaf).count < tree.plan.leaf_capacity:
-        append_entry(tree, leaf, feature, NO_PAGE)
-        refresh_path(tree, leaf)
-    else:
-        status = reserve_pages(tree, pages_for_split(tree, leaf))
-        if status != OK:
-            return status
-        split_leaf(tree, leaf, feature, work)
-    tree.n_entries += 1
-    return OK
+    cdef Status status = insert_delayed(tree, work)
+    keep_to_budget(tree, work)
+    offer_outliers_back(tree, work)
+    tree.has_ended = status == OK
+    return status

@@ -3,23 +3,49 @@
 from libc.stdint cimport INT32_MAX, INT64_MAX
 from libc.stdio cimport snprintf
 
-from birch._core.geometry.features cimport (
-    BALANCED, EUCLIDEAN, FULL, MANHATTAN, RADIUS, SPHERICAL, VARIANCE, shape_of,
+from birch._core.base.runtime cimport BAD_OPTION, CACHE_LINE, OK
+from birch._core.geometry.kinds cimport (
+    BALANCED, BY_D4, D0, EUCLIDEAN, FULL, RADIUS, Absorption, Covariance, Distance, is_absorption,
+    is_covariance, is_distance,
 )
-from birch._core.base.runtime cimport BAD_OPTION, OK
+from birch._core.geometry.limits cimport MOST_FEATURES
+from birch._core.search.metrics cimport make_geometry
 
 
 cdef enum:
+    WORD = 8  # bytes, to which entries are aligned
+    LINK_BYTES = 4  # from an inner entry to its child
     FEWEST_PAGES = 4  # a root, two leaves and room to split one
 
+    # Each level costs a pass over the row, which matters less the wider the row is. 22 entries
+    # still hold the default budget in three levels.
+    DEFAULT_BRANCHING = 32
+    LONG_ROW_BRANCHING = 22
+    LONG_ROW_BYTES = 1024
+    PAGES_IN_SMALL_BUDGET = 32  # a small budget does more with many small pages
+
+    # A block should stay in cache, yet bring each leaf enough rows to fill its vectors.
+    MOST_BLOCK_ROWS = 16384
+    AMPLE_BLOCK_ROWS = 4096
+    CACHED_BLOCK_BYTES = 1 << 22
+    MOST_BLOCK_BYTES = 1 << 25  # bounds the buffer of waiting rows
+    MOST_ROUND_BYTES = 1 << 29  # of entries updated; bounds the wait for Ctrl-C
+
+    # One part in this many of the budget goes to each. The outliers' fifth is the paper's.
+    WAITING_PART = 10
+    DELAYED_PART = 10
+    OUTLIER_PART = 5
+
+cdef double LARGEST_THRESHOLD = 1e150  # its square is finite
 cdef double GIB = 1 << 30
-cdef double MOST_UNBUDGETED_BYTES = 4 * GIB
+cdef double MOST_UNBUDGETED_BYTES = 4 * GIB  # more is likelier a slip than a wish
+cdef double PAGE_SLACK = 1.5  # pages are about two thirds full
 
 
 cdef const char* first_fault(const Options* options) noexcept nogil:
     if not 1 <= options.n_features <= MOST_FEATURES:
         return "n_features must be from 1 to 1,048,576."
-    if not (options.threshold == AUTO or 0 <= options.threshold <= 1e150):
+    if not (options.threshold == AUTO or 0 <= options.threshold <= LARGEST_THRESHOLD):
         return "threshold must be from 0 to 1e150."
     if options.max_subclusters < AUTO:
         return "max_subclusters must be positive."
@@ -27,11 +53,11 @@ cdef const char* first_fault(const Options* options) noexcept nogil:
         return "branching_factor must be at least 2."
     if options.branching_factor != AUTO and options.page_size != AUTO:
         return "Give page_size or branching_factor, not both: each sets the other."
-    if not EUCLIDEAN <= options.distance <= VARIANCE:
+    if not is_distance(options.distance):
         return "distance must be one of D0 to D4."
-    if not AUTO <= options.absorption <= BALANCED or options.absorption == MANHATTAN:
+    if not (options.absorption == AUTO or is_absorption(options.absorption)):
         return "absorption is not a known criterion."
-    if not SPHERICAL <= options.covariance <= FULL:
+    if not is_covariance(options.covariance):
         return "covariance must be spherical, diag or full."
     if not (options.outlier_weight_ratio == AUTO or 0 < options.outlier_weight_ratio < 1):
         return "outlier_weight_ratio must lie between 0 and 1."
@@ -40,83 +66,95 @@ cdef const char* first_fault(const Options* options) noexcept nogil:
     return NULL
 
 
-cdef inline int64_t entry_bytes(const Plan* plan) noexcept nogil:
-    return plan.shape.width * sizeof(double)
+cdef int64_t page_for(const Geometry* geometry, int64_t n_entries) noexcept nogil:
+    """Return the size of an inner node's page."""
+    return (PAGE_HEADER + n_entries * (geometry.entry_bytes + LINK_BYTES) + WORD - 1) // WORD * WORD
 
 
-cdef inline int64_t row_bytes(const Plan* plan) noexcept nogil:
-    return (plan.shape.n_features + 1) * sizeof(double)
-
-
-cdef int64_t page_for(const Plan* plan, int64_t n_entries) noexcept nogil:
-    """Return the size of an inner node's page: each entry has a 4-byte link to its child."""
-    return (PAGE_HEADER + n_entries * (entry_bytes(plan) + 4) + 7) // 8 * 8
+cdef int64_t default_branching(const Geometry* geometry, int64_t memory_limit) noexcept nogil:
+    cdef bint is_long = geometry.row_bytes >= LONG_ROW_BYTES
+    cdef int64_t n_entries = LONG_ROW_BRANCHING if is_long else DEFAULT_BRANCHING
+    if memory_limit == AUTO:
+        return n_entries
+    return min(n_entries, memory_limit // geometry.entry_bytes // PAGES_IN_SMALL_BUDGET)
 
 
 cdef Status plan_pages(Plan* plan, const Options* options, char* message) noexcept nogil:
-    cdef long long least = page_for(plan, FEWEST_ENTRIES), most = page_for(plan, MOST_ENTRIES)
-    cdef int64_t n_entries = options.branching_factor
-    if options.page_size != AUTO:
-        if not least <= options.page_size <= most:
-            snprintf(
-                message, MESSAGE_BYTES,
-                "page_size must be at least %lld and at most %lld bytes for these rows, "
-                "so that a page holds 3 to 1,024 entries.", least, most,
-            )
-            return BAD_OPTION
-        plan.page_size = options.page_size
-    else:
+    cdef const Geometry* geometry = &plan.geometry
+    cdef long long least = page_for(geometry, FEWEST_ENTRIES)
+    cdef long long most = page_for(geometry, MOST_ENTRIES)
+    cdef int64_t size = options.page_size, n_entries = options.branching_factor
+    if size == AUTO:
         if n_entries == AUTO:
-            # Each level costs a pass over the row, which matters less the wider the row is.
-            n_entries = 32 if plan.shape.n_features < 128 else 22
-            if options.memory_limit != AUTO:  # a small budget does more with many small pages
-                n_entries = min(n_entries, options.memory_limit // entry_bytes(plan) // 32)
-        plan.page_size = page_for(plan, min(max(n_entries, FEWEST_ENTRIES), MOST_ENTRIES))
-    plan.page_stride = plan.page_size // 8 * 8
-    plan.branching_factor = (plan.page_stride - PAGE_HEADER) // (entry_bytes(plan) + 4)
-    plan.leaf_capacity = min((plan.page_stride - PAGE_HEADER) // entry_bytes(plan), MOST_ENTRIES)
+            n_entries = default_branching(geometry, options.memory_limit)
+        size = page_for(geometry, min(max(n_entries, FEWEST_ENTRIES), MOST_ENTRIES))
+    elif not least <= size <= most:
+        snprintf(
+            message, MESSAGE_BYTES,
+            "page_size must be at least %lld and at most %lld bytes for these rows, "
+            "so that a page holds 3 to 1,024 entries.", least, most,
+        )
+        return BAD_OPTION
+    cdef int64_t stride = size // WORD * WORD, room = stride - PAGE_HEADER
+    plan.layout = Layout(
+        page_size=size, page_stride=stride, max_pages=INT32_MAX,
+        branching_factor=room // (geometry.entry_bytes + LINK_BYTES),
+        leaf_capacity=min(room // geometry.entry_bytes, MOST_ENTRIES),
+        merge_refinement=options.merge_refinement != 0,
+        splits_exactly=geometry.absorption != BALANCED,  # the paper's rule for the paper's criteria
+    )
     return OK
 
 
-cdef int32_t default_block_rows(const Shape* shape) noexcept nogil:
-    """A block should stay in cache, yet bring each leaf enough rows to fill its vectors."""
-    cdef int32_t n_rows = 16384
-    while n_rows > 4096 and n_rows * shape.n_features > 1 << 19:
+cdef int32_t default_block_rows(const Geometry* geometry) noexcept nogil:
+    cdef int32_t n_rows = MOST_BLOCK_ROWS
+    while n_rows > AMPLE_BLOCK_ROWS and n_rows * geometry.row_bytes > CACHED_BLOCK_BYTES:
         n_rows //= 2
-    # Bound the buffer of waiting rows, and the time for which a block cannot be interrupted.
-    while n_rows > 1 and (n_rows * shape.n_features > 1 << 22 or n_rows * shape.width > 1 << 26):
+    while n_rows > 1 and (
+        n_rows * geometry.row_bytes > MOST_BLOCK_BYTES
+        or n_rows * geometry.entry_bytes > MOST_ROUND_BYTES
+    ):
         n_rows //= 2
     return n_rows
 
 
-cdef bint share_memory(Plan* plan, const Options* options, int64_t limit) noexcept nogil:
-    """Give a tenth to waiting rows, a tenth to delayed ones, a fifth to outliers and the rest
-    to the tree. Return whether each part can work."""
-    cdef int64_t waiting = min(default_block_rows(&plan.shape), limit // 10 // row_bytes(plan))
-    cdef int64_t left = limit - limit // 10 - PAGE_ALIGNMENT
-    plan.block_rows = waiting
-    if options.delay_split:
-        plan.max_delayed = min(limit // 10 // entry_bytes(plan), plan.max_entries // 10 + 1)
-        left -= limit // 10
-    if plan.outlier_ratio:
-        plan.max_outlier_pages = min((limit // 5 - PAGE_ALIGNMENT) // plan.page_stride, INT32_MAX)
-        left -= limit // 5
-    plan.max_pages = max(0, min(left // plan.page_stride, INT32_MAX))
+cdef int32_t delayed_share(const Budget* budget) noexcept nogil:
+    return min(budget.max_entries // DELAYED_PART + 1, INT32_MAX)
+
+
+cdef bint share_memory(Plan* plan, bint delay_split, int64_t limit) noexcept nogil:
+    """Give waiting rows, delayed rows and outliers their parts, and the rest to the pages.
+    Return whether each can work."""
+    cdef Budget* budget = &plan.budget
+    cdef int64_t stride = plan.layout.page_stride, left = limit - CACHE_LINE
+    cdef int64_t weighted_row_bytes = plan.geometry.row_bytes + sizeof(double)
+    cdef int64_t part = limit // WAITING_PART
+    plan.block_rows = min(default_block_rows(&plan.geometry), part // weighted_row_bytes)
+    left -= part
+    if delay_split:
+        part = limit // DELAYED_PART
+        budget.max_delayed = min(part // plan.geometry.entry_bytes, delayed_share(budget))
+        left -= part
+    if budget.outlier_ratio:
+        part = limit // OUTLIER_PART
+        budget.max_outlier_pages = min((part - CACHE_LINE) // stride, INT32_MAX)
+        left -= part
+    plan.layout.max_pages = max(0, min(left // stride, INT32_MAX))
     return (
-        waiting >= 1 and plan.max_pages >= FEWEST_PAGES
-        and (plan.max_delayed >= 1 or not options.delay_split) and plan.max_outlier_pages >= 1
+        plan.block_rows >= 1 and plan.layout.max_pages >= FEWEST_PAGES
+        and (budget.max_delayed >= 1 or not delay_split) and budget.max_outlier_pages >= 1
     )
 
 
 cdef Status plan_memory(Plan* plan, const Options* options, char* message) noexcept nogil:
     cdef Options trial = options[0]
     cdef long long too_small = max(0, options.memory_limit), enough = INT64_MAX // 2
-    if share_memory(plan, options, too_small):
+    if share_memory(plan, options.delay_split, too_small):
         return OK
     while enough - too_small > 1:
         trial.memory_limit = too_small + (enough - too_small) // 2
         plan_pages(plan, &trial, message)
-        if share_memory(plan, &trial, trial.memory_limit):
+        if share_memory(plan, options.delay_split, trial.memory_limit):
             enough = trial.memory_limit
         else:
             too_small = trial.memory_limit
@@ -128,68 +166,71 @@ cdef Status plan_memory(Plan* plan, const Options* options, char* message) noexc
 
 
 cdef Status check_matrices_fit(const Plan* plan, char* message) noexcept nogil:
-    cdef long long n_entries = plan.max_entries if plan.has_budget else DEFAULT_SUBCLUSTERS
-    cdef double needed = 1.5 * n_entries * entry_bytes(plan)  # pages are about two thirds full
+    cdef long long n_entries = plan.options.max_subclusters or DEFAULT_SUBCLUSTERS
+    cdef double needed = PAGE_SLACK * n_entries * plan.geometry.entry_bytes
     if needed <= MOST_UNBUDGETED_BYTES:
         return OK
     snprintf(
         message, MESSAGE_BYTES,
         "Full covariances of %lld features need about %.1f GiB for %lld subclusters, over the "
         "limit of 4 GiB. Use diagonal ones, fewer features or subclusters, or set memory_limit.",
-        <long long>plan.shape.n_features, needed / GIB, n_entries,
+        <long long>plan.geometry.n_features, needed / GIB, n_entries,
     )
     return BAD_OPTION
 
 
-cdef Status make_plan(Plan* plan, const Options* options, char* message) noexcept nogil:
+cdef Options with_defaults(Options options) noexcept nogil:
+    cdef bint has_threshold = options.threshold != AUTO
+    if options.absorption == AUTO:
+        options.absorption = RADIUS if has_threshold else BALANCED
+    if options.max_subclusters == AUTO:
+        options.max_subclusters = (
+            0 if has_threshold or options.memory_limit != AUTO else DEFAULT_SUBCLUSTERS
+        )
+    return options
+
+
+cdef Budget plan_budget(const Options* options) noexcept nogil:
+    cdef Budget budget = Budget(
+        max_entries=options.max_subclusters or INT64_MAX, max_delayed=0,
+        outlier_ratio=max(options.outlier_weight_ratio, 0.0), max_outlier_pages=INT32_MAX,
+    )
+    if options.delay_split and options.max_subclusters:
+        budget.max_delayed = delayed_share(&budget)
+    return budget
+
+
+cdef Status make_plan(Plan* plan, const Options* given, char* message) noexcept nogil:
     """On BAD_OPTION, `message` (MESSAGE_BYTES long) says what is wrong."""
-    cdef const char* fault = first_fault(options)
+    cdef const char* fault = first_fault(given)
     if fault != NULL:
         snprintf(message, MESSAGE_BYTES, "%s", fault)
         return BAD_OPTION
-    cdef bint has_threshold = options.threshold != AUTO, has_limit = options.memory_limit != AUTO
-
-    plan.shape = shape_of(options.n_features, <Covariance>options.covariance)
-    plan.routing = <Measure>options.distance
-    if options.absorption == AUTO:
-        plan.absorption = RADIUS if has_threshold else BALANCED
-    else:
-        plan.absorption = <Measure>options.absorption
-    # In many dimensions the heaviest entry of a group is the nearest to almost all its rows,
-    # because its mean has the least noise. D4 cancels exactly that advantage.
-    plan.leaf_routing = plan.routing
-    if plan.absorption == BALANCED and plan.routing == EUCLIDEAN:
-        plan.leaf_routing = VARIANCE
-    plan.merge_refinement = options.merge_refinement
-    plan.splits_exactly = plan.absorption != BALANCED  # the paper's rule for the paper's criteria
-    plan.n_threads = options.n_threads
-
-    plan.max_entries = INT64_MAX
-    if options.max_subclusters > 0:
-        plan.max_entries = options.max_subclusters
-    elif options.max_subclusters == AUTO and not has_threshold and not has_limit:
-        plan.max_entries = DEFAULT_SUBCLUSTERS
-    plan.has_budget = has_limit or plan.max_entries < INT64_MAX
-    plan.outlier_ratio = max(options.outlier_weight_ratio, 0.0)
-    plan.max_outliers = plan.max_entries // 5 + 1
-    plan.max_delayed = plan.max_entries // 10 + 1 if options.delay_split and plan.has_budget else 0
-    plan.max_pages = plan.max_outlier_pages = INT32_MAX
-    plan.block_rows = default_block_rows(&plan.shape)
-
-    if plan_pages(plan, options, message) != OK:
+    cdef Options options = with_defaults(given[0])
+    plan.geometry = make_geometry(
+        EUCLIDEAN, options.n_features, <Covariance>options.covariance, <Distance>options.distance,
+        <Absorption>options.absorption,
+    )
+    plan.budget, plan.block_rows = plan_budget(&options), default_block_rows(&plan.geometry)
+    if plan_pages(plan, &options, message) != OK:
         return BAD_OPTION
-    if has_limit:
-        return plan_memory(plan, options, message)
+    plan.options = options
+    plan.options.page_size, plan.options.branching_factor = plan.layout.page_size, AUTO
+    if options.memory_limit != AUTO:
+        return plan_memory(plan, &options, message)
     return check_matrices_fit(plan, message) if options.covariance == FULL else OK
 
 
 cdef Plan outlier_plan(const Plan* plan) noexcept nogil:
     """The outlier store is a small CF-tree: when full, it merges its closest entries."""
     cdef Plan store = plan[0]
-    store.routing = store.leaf_routing = EUCLIDEAN
-    store.absorption = VARIANCE
-    store.max_pages, store.max_entries = plan.max_outlier_pages, plan.max_outliers
-    store.has_budget = True
-    store.max_delayed = 0
-    store.outlier_ratio = 0
+    store.options.threshold = AUTO
+    store.geometry = make_geometry(
+        plan.geometry.metric, plan.geometry.n_features, plan.geometry.covariance, D0, BY_D4
+    )
+    store.layout.max_pages = plan.budget.max_outlier_pages
+    store.budget = Budget(
+        max_entries=plan.budget.max_entries // OUTLIER_PART + 1, max_delayed=0, outlier_ratio=0,
+        max_outlier_pages=0,
+    )
     return store

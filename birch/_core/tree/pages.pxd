@@ -1,14 +1,15 @@
 # The CF-tree's data model. A node fills one page of the arena:
 #
-#     Page header | entries (features) | children (inner nodes only)
+#     Page header | entries | children (inner nodes only)
 #
-# An inner entry is always exactly `total_of` its child, so the leaves' entries and the shape
+# An inner entry is always exactly the total of its child, so the leaves' entries and the shape
 # of the tree determine everything else. Nothing may depend on which page a node got.
 from libc.stdint cimport int32_t, int64_t
 
-from birch._core.geometry.features cimport Measure
-from birch._core.tree.options cimport PAGE_HEADER, Options, Plan
 from birch._core.base.runtime cimport Status
+from birch._core.geometry.boundary cimport Entries, Entry, Geometry
+from birch._core.geometry.kinds cimport Distance
+from birch._core.tree.options cimport PAGE_HEADER, Layout
 
 ctypedef int32_t PageId
 
@@ -25,16 +26,9 @@ cdef struct Page:
     bint is_stale  # the parent's entry for this node is out of date
     int32_t visit  # this leaf's place among a round's visits, or −1
 
-# The rows of an unfinished block, in the narrowest type that holds them all.
-cdef struct Waiting:
-    char* data
-    double* weights  # NULL while all are 1
-    int32_t count
-    bint is_single
-
-cdef struct Tree:
-    Options options
-    Plan plan
+cdef struct Pages:
+    Geometry geometry
+    Layout layout
 
     void* allocation
     char* arena  # the allocation, aligned
@@ -43,65 +37,67 @@ cdef struct Tree:
     int32_t n_pages  # pages in the tree
     PageId first_free
     PageId root
-
-    double squared_threshold  # T²
-    double squared_reach  # how far an entry takes rows from; infinite until a rebuild sets it
-    double weight_cap  # what an entry may grow to; set_weight_cap derives it before each use
     int64_t n_entries  # in the leaves
-    int64_t n_samples
-    int64_t n_rebuilds
-    int32_t round_rows  # how many rows are routed together; shrinks while leaves overflow
-    bint is_drifting  # the last round moved the mean of all rows beyond chance
-    bint has_ended  # nothing has come in since the scan was ended
-    int64_t revision  # counts changes, so that a reader knows when its snapshot is old
-
-    Waiting waiting
-    double* delayed  # features that delay-split holds back
-    int64_t n_delayed
-    Tree* outliers  # NULL without outlier_weight_ratio
 
 
-cdef inline Page* page_at(const Tree* tree, PageId node) noexcept nogil:
-    return <Page*>(tree.arena + node * tree.plan.page_stride)
+cdef inline Page* page_at(const Pages* pages, PageId node) noexcept nogil:
+    return <Page*>(pages.arena + node * pages.layout.page_stride)
 
 
-cdef inline double* entry_at(const Tree* tree, const Page* page, Py_ssize_t slot) noexcept nogil:
-    return <double*>(<char*>page + <int>PAGE_HEADER) + slot * tree.plan.shape.width
+cdef inline Entry* entry_at(const Pages* pages, const Page* page, Py_ssize_t slot) noexcept nogil:
+    return <Entry*>page + <int>PAGE_HEADER + slot * pages.geometry.entry_bytes
 
 
-cdef inline PageId* children_of(const Tree* tree, const Page* page) noexcept nogil:
-    return <PageId*>entry_at(tree, page, tree.plan.branching_factor)
+cdef inline Entries entries_of(const Page* page) noexcept nogil:
+    return Entries(<Entry*>page + <int>PAGE_HEADER, page.count)
 
 
-cdef inline int32_t capacity_of(const Tree* tree, const Page* page) noexcept nogil:
-    return tree.plan.branching_factor if page.level else tree.plan.leaf_capacity
+cdef inline PageId* children_of(const Pages* pages, const Page* page) noexcept nogil:
+    return <PageId*>entry_at(pages, page, pages.layout.branching_factor)
 
 
-cdef inline Measure routing_at(const Tree* tree, const Page* page) noexcept nogil:
-    return tree.plan.routing if page.level else tree.plan.leaf_routing
+cdef inline int32_t capacity_of(const Pages* pages, const Page* page) noexcept nogil:
+    return pages.layout.branching_factor if page.level else pages.layout.leaf_capacity
 
 
-cdef inline int32_t height_of(const Tree* tree) noexcept nogil:
-    return page_at(tree, tree.root).level + 1
+cdef inline Distance routing_at(const Pages* pages, const Page* page) noexcept nogil:
+    return pages.geometry.routing if page.level else pages.geometry.leaf_routing
 
 
-cdef double total_weight(const Tree* tree) noexcept nogil
-cdef void set_weight_cap(Tree* tree) noexcept nogil
+cdef inline int32_t height_of(const Pages* pages) noexcept nogil:
+    return page_at(pages, pages.root).level + 1
 
-cdef Status reserve_pages(Tree* tree, int64_t n_more) noexcept nogil
-cdef PageId take_page(Tree* tree, int32_t level) noexcept nogil
-cdef void free_page(Tree* tree, PageId node) noexcept nogil
 
-cdef int32_t slot_in_parent(const Tree* tree, PageId node) noexcept nogil
-cdef void append_entry(Tree* tree, PageId node, const double* feature, PageId child) noexcept nogil
-cdef void remove_entry(Tree* tree, PageId node, int32_t slot) noexcept nogil
-cdef void join_children(Tree* tree, PageId node, int32_t kept, int32_t dropped) noexcept nogil
+cdef inline void total_of_node(const Pages* pages, PageId node, Entry* total) noexcept nogil:
+    pages.geometry.total(&pages.geometry, total, entries_of(page_at(pages, node)))
 
-cdef void refresh_entry(Tree* tree, PageId node) noexcept nogil
-cdef void refresh_path(Tree* tree, PageId node) noexcept nogil
-cdef void mark_stale(Tree* tree, PageId node) noexcept nogil
-cdef void refresh_stale(Tree* tree, PageId node) noexcept nogil
 
-cdef PageId first_leaf(const Tree* tree) noexcept nogil
-cdef void relink_leaves(Tree* tree, PageId node) noexcept nogil
-cdef void copy_leaf_entries(const Tree* tree, double* table) noexcept nogil
+cdef inline double total_weight(const Pages* pages) noexcept nogil:
+    return pages.geometry.weigh(&pages.geometry, entries_of(page_at(pages, pages.root)))
+
+
+cdef Status open_pages(Pages* pages, const Geometry* geometry, Layout layout) noexcept nogil
+cdef Status copy_pages(Pages* copy, const Pages* pages, int n_threads) noexcept nogil
+
+cdef Status reserve_pages(Pages* pages, int64_t n_more) noexcept nogil
+cdef PageId take_page(Pages* pages, int32_t level) noexcept nogil
+cdef void free_page(Pages* pages, PageId node) noexcept nogil
+
+cdef int32_t slot_in_parent(const Pages* pages, PageId node) noexcept nogil
+cdef void append_entry(Pages* pages, PageId node, const Entry* entry, PageId child) noexcept nogil
+cdef void remove_entry(Pages* pages, PageId node, int32_t slot) noexcept nogil
+cdef void join_children(Pages* pages, PageId node, int32_t kept, int32_t dropped) noexcept nogil
+
+cdef void refresh_entry(Pages* pages, PageId node) noexcept nogil
+cdef void refresh_path(Pages* pages, PageId node) noexcept nogil
+cdef void mark_stale(Pages* pages, PageId node) noexcept nogil
+cdef void refresh_stale(Pages* pages, PageId node) noexcept nogil
+
+cdef PageId first_leaf(const Pages* pages) noexcept nogil
+cdef void relink_leaves(Pages* pages, PageId node) noexcept nogil
+cdef void copy_leaf_entries(const Pages* pages, Entry* table) noexcept nogil
+
+cdef void list_nodes(const Pages* pages, PageId* nodes) noexcept nogil
+cdef Status restore_nodes(
+    Pages* pages, int32_t height, const int32_t* counts, int32_t n_nodes, const Entry* entries
+) noexcept nogil

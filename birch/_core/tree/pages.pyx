@@ -1,213 +1,280 @@
 """The arena of pages, and the edits that keep entries, parents and the leaf chain in step."""
 
-from libc.math cimport INFINITY
+from cpython.pyport cimport PY_SSIZE_T_MAX
+from cython.parallel cimport prange
 from libc.stdint cimport uintptr_t
-from libc.string cimport memmove
+from libc.string cimport memcpy, memmove
 
-from birch._core.geometry.features cimport BALANCED, WEIGHT, copy_features
-from birch._core.geometry.tables cimport total_of
-from birch._core.tree.options cimport PAGE_ALIGNMENT
-from birch._core.base.runtime cimport NO_MEMORY, NO_ROOM, OK, reallocate
-
-
-cdef double total_weight(const Tree* tree) noexcept nogil:
-    cdef const Page* root = page_at(tree, tree.root)
-    cdef double weight = 0
-    cdef int32_t slot
-    for slot in range(root.count):
-        weight += entry_at(tree, root, slot)[WEIGHT]
-    return weight
+from birch._core.base.runtime cimport (
+    CACHE_LINE, NO_MEMORY, NO_ROOM, OK, available_threads, reallocate, threads_for,
+)
+from birch._core.geometry.boundary cimport copy_entries, just, work_per_entry
 
 
-cdef void set_weight_cap(Tree* tree) noexcept nogil:
-    """Under `balanced`, no entry may take over a sixteenth of the weight, unless entries are few.
-
-    A bound on S alone would let one entry swallow a core that is much denser than the rest.
-    """
-    tree.weight_cap = INFINITY
-    if tree.plan.absorption == BALANCED and tree.n_entries > 32:
-        tree.weight_cap = total_weight(tree) * max(1 / 16.0, 32.0 / tree.n_entries)
+cdef enum:
+    SPARE_PART = 4  # a copy has room to grow by one part in this many, without moving
 
 
-cdef Status reserve_pages(Tree* tree, int64_t n_more) noexcept nogil:
-    """Make sure that take_page can be called n_more times. This may move every page."""
-    cdef int64_t needed = tree.n_pages + n_more
-    if needed > tree.plan.max_pages:
-        return NO_ROOM
-    if needed <= tree.n_allocated:
-        return OK
-    cdef int64_t n_pages = min(max(needed, 2 * <int64_t>tree.n_allocated), tree.plan.max_pages)
-    cdef Py_ssize_t stride = tree.plan.page_stride
-    cdef Py_ssize_t old_offset = <uintptr_t>tree.arena - <uintptr_t>tree.allocation
-    cdef char* memory = NULL
-    if <double>n_pages * stride < 1e18:
-        memory = <char*>reallocate(tree.allocation, n_pages * stride + PAGE_ALIGNMENT, 1)
-    if memory == NULL:
+cdef Status open_pages(Pages* pages, const Geometry* geometry, Layout layout) noexcept nogil:
+    """Begin with an empty root. Whatever the status, the caller releases the allocation."""
+    pages[0] = Pages(
+        geometry=geometry[0], layout=layout, allocation=NULL, arena=NULL, n_allocated=0,
+        n_touched=0, n_pages=0, first_free=NO_PAGE, root=NO_PAGE, n_entries=0,
+    )
+    cdef Status status = reserve_pages(pages, 1)
+    if status == OK:
+        pages.root = take_page(pages, 0)
+    return status
+
+
+cdef void copy_page(Pages* copy, const Pages* pages, PageId node) noexcept nogil:
+    """Skip the unused part of a leaf: with wide rows, untouched memory is time saved."""
+    cdef const Page* page = page_at(pages, node)
+    cdef Py_ssize_t n_bytes = pages.layout.page_stride
+    if page.level <= 0:
+        n_bytes = entry_at(pages, page, page.count if page.level == 0 else 0) - <Entry*>page
+    memcpy(page_at(copy, node), page, n_bytes)
+
+
+cdef Status copy_pages(Pages* copy, const Pages* pages, int n_threads) noexcept nogil:
+    cdef int64_t n_pages = pages.n_touched + <int64_t>pages.n_touched // SPARE_PART
+    cdef PageId node
+    copy[0] = pages[0]
+    copy.allocation, copy.arena, copy.n_allocated = NULL, NULL, 0
+    if resize_arena(copy, min(n_pages, pages.layout.max_pages)) != OK:
         return NO_MEMORY
-    tree.allocation = memory
-    tree.arena = memory + (PAGE_ALIGNMENT - <uintptr_t>memory % PAGE_ALIGNMENT) % PAGE_ALIGNMENT
-    if tree.arena != memory + old_offset:
-        memmove(tree.arena, memory + old_offset, tree.n_touched * stride)
-    tree.n_allocated = n_pages
+    cdef double work = pages.n_entries * work_per_entry(&pages.geometry)
+    n_threads = threads_for(work, available_threads(n_threads))
+    for node in prange(pages.n_touched, num_threads=n_threads, schedule="static"):
+        copy_page(copy, pages, node)
     return OK
 
 
-cdef PageId take_page(Tree* tree, int32_t level) noexcept nogil:
-    cdef PageId node = tree.first_free
+cdef Status resize_arena(Pages* pages, int32_t n_pages) noexcept nogil:
+    cdef Py_ssize_t stride = pages.layout.page_stride
+    cdef Py_ssize_t old_offset = <uintptr_t>pages.arena - <uintptr_t>pages.allocation
+    if n_pages > (PY_SSIZE_T_MAX - CACHE_LINE) // stride:
+        return NO_MEMORY
+    cdef char* memory = <char*>reallocate(pages.allocation, n_pages * stride + CACHE_LINE, 1)
+    if memory == NULL:
+        return NO_MEMORY
+    pages.allocation = memory
+    pages.arena = memory + -<uintptr_t>memory % <uintptr_t>CACHE_LINE
+    if pages.arena != memory + old_offset:
+        memmove(pages.arena, memory + old_offset, min(pages.n_touched, pages.n_allocated) * stride)
+    pages.n_allocated = n_pages
+    return OK
+
+
+cdef Status reserve_pages(Pages* pages, int64_t n_more) noexcept nogil:
+    """Make sure that take_page can be called n_more times. This may move every page."""
+    cdef int64_t needed = pages.n_pages + n_more
+    if needed > pages.layout.max_pages:
+        return NO_ROOM
+    if needed <= pages.n_allocated:
+        return OK
+    needed = max(needed, 2 * <int64_t>pages.n_allocated)
+    return resize_arena(pages, min(needed, pages.layout.max_pages))
+
+
+cdef PageId take_page(Pages* pages, int32_t level) noexcept nogil:
+    cdef PageId node = pages.first_free
     if node == NO_PAGE:
-        node = tree.n_touched
-        tree.n_touched += 1
+        node = pages.n_touched
+        pages.n_touched += 1
     else:
-        tree.first_free = page_at(tree, node).next
-    tree.n_pages += 1
-    page_at(tree, node)[0] = Page(
+        pages.first_free = page_at(pages, node).next
+    pages.n_pages += 1
+    page_at(pages, node)[0] = Page(
         count=0, level=level, parent=NO_PAGE, prev=NO_PAGE, next=NO_PAGE, is_stale=False, visit=-1
     )
     return node
 
 
-cdef void free_page(Tree* tree, PageId node) noexcept nogil:
-    cdef Page* page = page_at(tree, node)
+cdef void free_page(Pages* pages, PageId node) noexcept nogil:
+    cdef Page* page = page_at(pages, node)
     page.level = FREE
-    page.next = tree.first_free
-    tree.first_free = node
-    tree.n_pages -= 1
+    page.next = pages.first_free
+    pages.first_free = node
+    pages.n_pages -= 1
 
 
-cdef int32_t slot_in_parent(const Tree* tree, PageId node) noexcept nogil:
-    cdef const PageId* siblings = children_of(tree, page_at(tree, page_at(tree, node).parent))
+cdef int32_t slot_in_parent(const Pages* pages, PageId node) noexcept nogil:
+    cdef const PageId* siblings = children_of(pages, page_at(pages, page_at(pages, node).parent))
     cdef int32_t slot = 0
     while siblings[slot] != node:
         slot += 1
     return slot
 
 
-cdef void append_entry(Tree* tree, PageId node, const double* feature, PageId child) noexcept nogil:
-    """Add an entry to a node with room. A NULL feature is left for a refresh to fill in."""
-    cdef Page* page = page_at(tree, node)
-    if feature != NULL:
-        copy_features(entry_at(tree, page, page.count), feature, 1, &tree.plan.shape)
+cdef void append_entry(Pages* pages, PageId node, const Entry* entry, PageId child) noexcept nogil:
+    """Add an entry to a node with room. A NULL entry is left for a refresh to fill in."""
+    cdef Page* page = page_at(pages, node)
+    if entry != NULL:
+        copy_entries(&pages.geometry, entry_at(pages, page, page.count), just(entry))
     if page.level:
-        children_of(tree, page)[page.count] = child
-        page_at(tree, child).parent = node
+        children_of(pages, page)[page.count] = child
+        page_at(pages, child).parent = node
     page.count += 1
 
 
-cdef void remove_entry(Tree* tree, PageId node, int32_t slot) noexcept nogil:
+cdef void remove_entry(Pages* pages, PageId node, int32_t slot) noexcept nogil:
     """The last entry takes the vacant slot."""
-    cdef Page* page = page_at(tree, node)
+    cdef Page* page = page_at(pages, node)
     page.count -= 1
     if slot == page.count:
         return
-    copy_features(entry_at(tree, page, slot), entry_at(tree, page, page.count), 1, &tree.plan.shape)
+    cdef const Entry* last = entry_at(pages, page, page.count)
+    copy_entries(&pages.geometry, entry_at(pages, page, slot), just(last))
     if page.level:
-        children_of(tree, page)[slot] = children_of(tree, page)[page.count]
+        children_of(pages, page)[slot] = children_of(pages, page)[page.count]
 
 
-cdef void join_children(Tree* tree, PageId node, int32_t kept, int32_t dropped) noexcept nogil:
+cdef void join_children(Pages* pages, PageId node, int32_t kept, int32_t dropped) noexcept nogil:
     """Move one child's entries into a sibling with room for them, and free its page."""
-    cdef const PageId* children = children_of(tree, page_at(tree, node))
-    cdef const Page* source = page_at(tree, children[dropped])
+    cdef const PageId* children = children_of(pages, page_at(pages, node))
+    cdef const Page* source = page_at(pages, children[dropped])
     cdef int32_t slot
     for slot in range(source.count):
         append_entry(
-            tree, children[kept], entry_at(tree, source, slot),
-            children_of(tree, source)[slot] if source.level else NO_PAGE,
+            pages, children[kept], entry_at(pages, source, slot),
+            children_of(pages, source)[slot] if source.level else NO_PAGE,
         )
-    refresh_entry(tree, children[kept])
-    free_page(tree, children[dropped])
-    remove_entry(tree, node, dropped)
+    refresh_entry(pages, children[kept])
+    free_page(pages, children[dropped])
+    remove_entry(pages, node, dropped)
 
 
-cdef void refresh_entry(Tree* tree, PageId node) noexcept nogil:
+cdef void refresh_entry(Pages* pages, PageId node) noexcept nogil:
     """Recompute the parent's entry for a node that is not empty."""
-    cdef Page* page = page_at(tree, node)
+    cdef Page* page = page_at(pages, node)
     page.is_stale = False
     if page.parent != NO_PAGE:
-        total_of(
-            entry_at(tree, page_at(tree, page.parent), slot_in_parent(tree, node)),
-            entry_at(tree, page, 0), page.count, &tree.plan.shape,
+        total_of_node(
+            pages, node, entry_at(pages, page_at(pages, page.parent), slot_in_parent(pages, node))
         )
 
 
-cdef void refresh_path(Tree* tree, PageId node) noexcept nogil:
+cdef void refresh_path(Pages* pages, PageId node) noexcept nogil:
     while node != NO_PAGE:
-        refresh_entry(tree, node)
-        node = page_at(tree, node).parent
+        refresh_entry(pages, node)
+        node = page_at(pages, node).parent
 
 
-cdef void mark_stale(Tree* tree, PageId node) noexcept nogil:
+cdef void mark_stale(Pages* pages, PageId node) noexcept nogil:
     """Note that a node has changed, and with it all its ancestors."""
-    while node != NO_PAGE and not page_at(tree, node).is_stale:
-        page_at(tree, node).is_stale = True
-        node = page_at(tree, node).parent
+    while node != NO_PAGE and not page_at(pages, node).is_stale:
+        page_at(pages, node).is_stale = True
+        node = page_at(pages, node).parent
 
 
-cdef void refresh_stale(Tree* tree, PageId node) noexcept nogil:
-    cdef Page* page = page_at(tree, node)
+cdef void refresh_stale(Pages* pages, PageId node) noexcept nogil:
+    cdef Page* page = page_at(pages, node)
     cdef int32_t slot
     if not page.is_stale:
         return
     if page.level:
         for slot in range(page.count):
-            refresh_stale(tree, children_of(tree, page)[slot])
-    refresh_entry(tree, node)
+            refresh_stale(pages, children_of(pages, page)[slot])
+    refresh_entry(pages, node)
 
 
-cdef PageId edge_leaf(const Tree* tree, PageId node, bint is_last) noexcept nogil:
-    cdef const Page* page = page_at(tree, node)
+cdef PageId edge_leaf(const Pages* pages, PageId node, bint is_last) noexcept nogil:
+    cdef const Page* page = page_at(pages, node)
     while page.level:
-        node = children_of(tree, page)[page.count - 1 if is_last else 0]
-        page = page_at(tree, node)
+        node = children_of(pages, page)[page.count - 1 if is_last else 0]
+        page = page_at(pages, node)
     return node
 
 
-cdef PageId first_leaf(const Tree* tree) noexcept nogil:
-    return edge_leaf(tree, tree.root, False)
+cdef PageId first_leaf(const Pages* pages) noexcept nogil:
+    return edge_leaf(pages, pages.root, False)
 
 
-cdef PageId leaf_beside(const Tree* tree, PageId node, int32_t side) noexcept nogil:
+cdef PageId leaf_beside(const Pages* pages, PageId node, int32_t side) noexcept nogil:
     """Return the leaf just left (−1) or right (+1) of a subtree."""
     cdef const Page* parent
     cdef int32_t slot
-    while node != tree.root:
-        slot = slot_in_parent(tree, node) + side
-        node = page_at(tree, node).parent
-        parent = page_at(tree, node)
+    while node != pages.root:
+        slot = slot_in_parent(pages, node) + side
+        node = page_at(pages, node).parent
+        parent = page_at(pages, node)
         if 0 <= slot < parent.count:
-            return edge_leaf(tree, children_of(tree, parent)[slot], side < 0)
+            return edge_leaf(pages, children_of(pages, parent)[slot], side < 0)
     return NO_PAGE
 
 
-cdef void link(Tree* tree, PageId left, PageId right) noexcept nogil:
+cdef void link(Pages* pages, PageId left, PageId right) noexcept nogil:
     if left != NO_PAGE:
-        page_at(tree, left).next = right
+        page_at(pages, left).next = right
     if right != NO_PAGE:
-        page_at(tree, right).prev = left
+        page_at(pages, right).prev = left
 
 
-cdef PageId link_after(Tree* tree, PageId last, PageId node) noexcept nogil:
-    cdef const Page* page = page_at(tree, node)
+cdef PageId link_after(Pages* pages, PageId last, PageId node) noexcept nogil:
+    cdef const Page* page = page_at(pages, node)
     cdef int32_t slot
     if page.level == 0:
-        link(tree, last, node)
+        link(pages, last, node)
         return node
     for slot in range(page.count):
-        last = link_after(tree, last, children_of(tree, page)[slot])
+        last = link_after(pages, last, children_of(pages, page)[slot])
     return last
 
 
-cdef void relink_leaves(Tree* tree, PageId node) noexcept nogil:
+cdef void relink_leaves(Pages* pages, PageId node) noexcept nogil:
     """Put the leaves under a rearranged node back into the chain, in the tree's own order."""
-    link(tree, link_after(tree, leaf_beside(tree, node, -1), node), leaf_beside(tree, node, 1))
+    link(pages, link_after(pages, leaf_beside(pages, node, -1), node), leaf_beside(pages, node, 1))
 
 
-cdef void copy_leaf_entries(const Tree* tree, double* table) noexcept nogil:
-    """Write all n_entries features, in leaf order."""
-    cdef PageId leaf = first_leaf(tree)
+cdef void copy_leaf_entries(const Pages* pages, Entry* table) noexcept nogil:
+    """Write all n_entries entries, in leaf order."""
+    cdef PageId leaf = first_leaf(pages)
     cdef const Page* page
     while leaf != NO_PAGE:
-        page = page_at(tree, leaf)
-        copy_features(table, entry_at(tree, page, 0), page.count, &tree.plan.shape)
-        table += page.count * tree.plan.shape.width
+        page = page_at(pages, leaf)
+        copy_entries(&pages.geometry, table, entries_of(page))
+        table += page.count * pages.geometry.entry_bytes
         leaf = page.next
+
+
+cdef void list_nodes(const Pages* pages, PageId* nodes) noexcept nogil:
+    """Write all n_pages nodes in level order: the root first, the last leaf last."""
+    cdef const Page* page
+    cdef int32_t index, slot, n_listed = 1
+    nodes[0] = pages.root
+    for index in range(pages.n_pages):
+        page = page_at(pages, nodes[index])
+        for slot in range(page.count if page.level else 0):
+            nodes[n_listed] = children_of(pages, page)[slot]
+            n_listed += 1
+
+
+cdef Status restore_nodes(
+    Pages* pages, int32_t height, const int32_t* counts, int32_t n_nodes, const Entry* entries
+) noexcept nogil:
+    """Fill a new tree from its nodes' entry counts, in level order, and its leaves' entries.
+
+    The caller has checked that the counts describe a tree that fits the plan.
+    """
+    cdef Status status = reserve_pages(pages, n_nodes - 1)
+    cdef Page* page
+    cdef PageId node
+    cdef int32_t _
+    if status != OK:
+        return status
+    page_at(pages, pages.root).level = height - 1
+    for node in range(n_nodes):  # a new arena hands out its pages in order
+        page = page_at(pages, node)
+        if page.level:
+            for _ in range(counts[node]):
+                append_entry(pages, node, NULL, take_page(pages, page.level - 1))
+        else:
+            page.count = counts[node]
+            memcpy(entry_at(pages, page, 0), entries, page.count * pages.geometry.entry_bytes)
+            entries += page.count * pages.geometry.entry_bytes
+            pages.n_entries += page.count
+    for node in range(n_nodes - 1, 0, -1):
+        refresh_entry(pages, node)
+    relink_leaves(pages, pages.root)
+    return OK

@@ -1,20 +1,34 @@
 from libc.stdint cimport int64_t
 
-from birch._core.tree.options cimport Options
-from birch._core.tree.pages cimport Tree
-from birch._core.base.rows cimport Rows
-from birch._core.base.runtime cimport Status, Watch
+from birch._core.base.runtime cimport Status
+from birch._core.geometry.boundary cimport Entries, Entry
+from birch._core.tree.options cimport Budget, Options
+from birch._core.tree.pages cimport Pages
+from birch._core.tree.schedule cimport Schedule
+from birch._core.tree.threshold cimport Threshold
 
+
+cdef struct Tree:
+    Options options  # with the defaults spelled out
+    Budget budget
+
+    Pages pages  # the nodes
+    Threshold threshold  # what may merge
+    Schedule schedule  # when rows go in
+
+    Entries delayed  # what delay-split holds back
+    Tree* outliers  # NULL without outlier_weight_ratio
+
+    int64_t n_samples
+    bint has_ended  # nothing has come in since the scan was ended
+    int64_t revision  # counts changes, so that a reader knows when its snapshot is old
 
 cdef Status create_tree(Tree** created, const Options* options, char* message) noexcept nogil
 cdef void destroy_tree(Tree* tree) noexcept nogil
+cdef Status hand_over(Tree** result, Tree* tree, Status status) noexcept nogil
+cdef Status copy_without_waiting(Tree** copy, const Tree* tree) noexcept nogil
 cdef Status copy_tree(Tree** copy, const Tree* tree) noexcept nogil
 cdef void swap_trees(Tree* tree, Tree* other) noexcept nogil
+cdef Status hold_back(Tree* tree, Entries entries) noexcept nogil
 cdef int64_t tree_bytes(const Tree* tree) noexcept nogil
-
-cdef Status insert_rows(Tree* tree, const Rows* rows, Py_ssize_t n_rows) noexcept nogil
-cdef Status take_snapshot(Tree** snapshot, const Tree* tree) noexcept nogil
-cdef Status condensed_tree(
-    Tree** condensed, const Tree* tree, int64_t max_entries, Watch* watch
-) noexcept nogil
-cdef Status merge_trees(Tree* tree, const Tree* other, Watch* watch) noexcept nogil
+cdef const char* first_broken_invariant(const Tree* tree, Entry* scratch) noexcept nogil

@@ -1,20 +1,31 @@
 # Scratch memory for one call into a tree. It carries nothing from one call to the next.
+# Whatever grows with B is here, since a host's threads may have stacks of only 128 KiB.
 from libc.stdint cimport int32_t
 
-from birch._core.geometry.features cimport Line
-from birch._core.tree.options cimport Plan
-from birch._core.tree.pages cimport PageId
 from birch._core.base.runtime cimport Status, Watch
+from birch._core.geometry.boundary cimport Entry, Partners
+from birch._core.tree.pages cimport PageId, Pages
 
 
 cdef enum:
-    REHOMED_LEAVES = 32  # a rebuild routes the entries of this many leaves at once
+    REHOMED_LEAVES = 32  # a rebuild routes the entries of this many leaves at once, for the threads
 
-# What each thread has to itself.
+# Rows on their way down; each array has an item per row. Afterwards the row numbers lie in runs,
+# one per leaf, and the item at the start of a run gives its leaf and its length.
+cdef struct Routes:
+    int32_t* order  # row numbers going in
+    int32_t* spare
+    int32_t* lengths
+    PageId* nodes
+
+# What each thread has to itself. Its arrays have an item per entry of a node, or of two nodes
+# for the first thread, which alone splits.
 cdef struct Scratch:
-    float* keys
-    Line* lines
-    double* pairs  # a table of measures among the entries of two nodes
+    void* geometry  # for the geometry's own use
+    Partners partners
+    double* numbers
+    int32_t* slots
+    Routes routes
 
 # Rows bound for one leaf, as a stretch of an array of row numbers.
 cdef struct Visit:
@@ -30,18 +41,17 @@ cdef struct Workspace:
     Scratch* scratch
     Watch* watch
 
-    double* feature  # a row on its way in
-    double* pool  # the entries of the nodes being split
+    Entry* entry  # a row on its way in
+    Entry* pool  # the entries of the nodes being split
     PageId* pool_children
     PageId* homes  # REHOMED_LEAVES × L
 
     # One item per row of a block.
-    int32_t* queue
-    int32_t* order
-    int32_t* spare
-    int32_t* lengths
-    PageId* leaves
+    Routes routes  # its `order` is the queue of rows still to go in
+    int32_t* visitors  # row numbers, visit by visit
     Visit* visits
 
-cdef Status open_workspace(Workspace* work, const Plan* plan, Watch* watch) noexcept nogil
+cdef Status open_workspace(
+    Workspace* work, const Pages* pages, int32_t block_rows, int n_threads, Watch* watch
+) noexcept nogil
 cdef void close_workspace(Workspace* work) noexcept nogil

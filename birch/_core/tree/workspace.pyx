@@ -2,55 +2,70 @@
 
 from libc.stdint cimport uintptr_t
 
-from birch._core.search.nearest cimport key_floats
-from birch._core.base.runtime cimport NO_MEMORY, OK, allocate, available_threads, release
+from birch._core.base.runtime cimport (
+    CACHE_LINE, NO_MEMORY, OK, allocate, available_threads, release,
+)
 
 
 cdef void* carve(uintptr_t* position, Py_ssize_t count, Py_ssize_t size) noexcept nogil:
     """Each piece starts on its own cache line, so threads share none."""
-    cdef uintptr_t start = (position[0] + 63) // 64 * 64
+    cdef uintptr_t start = position[0] + -position[0] % <uintptr_t>CACHE_LINE
     position[0] = start + count * size
     return <void*>start
 
 
-cdef uintptr_t lay_out(Workspace* work, const Plan* plan) noexcept nogil:
+cdef int32_t* carve_ints(uintptr_t* position, Py_ssize_t count) noexcept nogil:
+    return <int32_t*>carve(position, count, sizeof(int32_t))
+
+
+cdef Routes carve_routes(uintptr_t* at, Py_ssize_t n_rows) noexcept nogil:
+    cdef Routes routes
+    routes.order, routes.spare = carve_ints(at, n_rows), carve_ints(at, n_rows)
+    routes.lengths, routes.nodes = carve_ints(at, n_rows), carve_ints(at, n_rows)
+    return routes
+
+
+cdef Scratch carve_scratch(uintptr_t* at, const Pages* pages, int n_nodes) noexcept nogil:
+    cdef Py_ssize_t capacity = pages.layout.leaf_capacity, count = n_nodes * capacity
+    cdef Scratch scratch
+    scratch.geometry = carve(at, pages.geometry.scratch_bytes(&pages.geometry, capacity, count), 1)
+    scratch.partners.slots = carve_ints(at, count)
+    scratch.partners.costs = <double*>carve(at, count, sizeof(double))
+    scratch.numbers = <double*>carve(at, count, sizeof(double))
+    scratch.slots = carve_ints(at, count)
+    scratch.routes = carve_routes(at, capacity)
+    return scratch
+
+
+cdef uintptr_t lay_out(Workspace* work, const Pages* pages, int32_t block_rows) noexcept nogil:
     """Point the arrays into the allocation, which may still be NULL; return where they end."""
     cdef uintptr_t at = <uintptr_t>work.allocation
-    cdef Py_ssize_t capacity = plan.leaf_capacity, n_rows = plan.block_rows
-    cdef Py_ssize_t feature_bytes = plan.shape.width * sizeof(double), pooled
+    cdef Py_ssize_t capacity = pages.layout.leaf_capacity, entry_bytes = pages.geometry.entry_bytes
     cdef Scratch scratch
     cdef int thread
     work.scratch = <Scratch*>carve(&at, work.n_threads, sizeof(Scratch))
     for thread in range(work.n_threads):
-        pooled = capacity if thread else 2 * capacity  # only the first thread splits
-        scratch.keys = <float*>carve(
-            &at, key_floats(capacity, plan.shape.n_features), sizeof(float)
-        )
-        scratch.lines = <Line*>carve(&at, capacity, sizeof(Line))
-        scratch.pairs = <double*>carve(&at, pooled * pooled + 8, sizeof(double))
+        scratch = carve_scratch(&at, pages, 1 if thread else 2)
         if work.allocation != NULL:
             work.scratch[thread] = scratch
-    work.feature = <double*>carve(&at, 1, feature_bytes)
-    work.pool = <double*>carve(&at, 2 * capacity, feature_bytes)
-    work.pool_children = <PageId*>carve(&at, 2 * capacity, sizeof(PageId))
-    work.homes = <PageId*>carve(&at, REHOMED_LEAVES * capacity, sizeof(PageId))
-    work.queue = <int32_t*>carve(&at, n_rows, sizeof(int32_t))
-    work.order = <int32_t*>carve(&at, n_rows, sizeof(int32_t))
-    work.spare = <int32_t*>carve(&at, n_rows, sizeof(int32_t))
-    work.lengths = <int32_t*>carve(&at, n_rows, sizeof(int32_t))
-    work.leaves = <PageId*>carve(&at, n_rows, sizeof(PageId))
-    work.visits = <Visit*>carve(&at, n_rows, sizeof(Visit))
+    work.entry = <Entry*>carve(&at, 1, entry_bytes)
+    work.pool = <Entry*>carve(&at, 2 * capacity, entry_bytes)
+    work.pool_children = carve_ints(&at, 2 * capacity)
+    work.homes = carve_ints(&at, REHOMED_LEAVES * capacity)
+    work.routes = carve_routes(&at, block_rows)
+    work.visitors = carve_ints(&at, block_rows)
+    work.visits = <Visit*>carve(&at, block_rows, sizeof(Visit))
     return at
 
 
-cdef Status open_workspace(Workspace* work, const Plan* plan, Watch* watch) noexcept nogil:
-    work.allocation = NULL
-    work.n_threads = available_threads(plan.n_threads)
-    work.watch = watch
-    work.allocation = allocate(lay_out(work, plan) + 64, 1)
+cdef Status open_workspace(
+    Workspace* work, const Pages* pages, int32_t block_rows, int n_threads, Watch* watch
+) noexcept nogil:
+    work.allocation, work.n_threads, work.watch = NULL, available_threads(n_threads), watch
+    work.allocation = allocate(lay_out(work, pages, block_rows) + CACHE_LINE, 1)
     if work.allocation == NULL:
         return NO_MEMORY
-    lay_out(work, plan)
+    lay_out(work, pages, block_rows)
     return OK
 
 

@@ -1,2 +1,0 @@
-portable = ['runtime']
-vectorised = []

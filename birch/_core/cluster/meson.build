@@ -1,2 +1,0 @@
-portable = ['dendrogram', 'lloyd', 'moments']
-vectorised = ['linkage', 'swaps', 'hartigan', 'seeding', 'gaussians']

@@ -1,2 +1,0 @@
-portable = []
-vectorised = ['limits', 'tables', 'partners', 'grouping']

@@ -1,2 +1,0 @@
-portable = ['assign']
-vectorised = ['nearest']

@@ -1,0 +1,19 @@
+from libc.stdint cimport int64_t
+
+from birch._core.base.rows cimport Rows
+from birch._core.base.runtime cimport Status, Watch
+from birch._core.tree.tree cimport Tree
+
+
+# Row counts stay below this, so that two of them always add up in an int64.
+cdef inline int64_t most_samples() noexcept nogil:
+    return <int64_t>1 << 61
+
+
+cdef Status insert_rows(
+    Tree* tree, const Rows* rows, Py_ssize_t n_rows, Watch* watch
+) noexcept nogil
+cdef Status take_snapshot(
+    Tree** snapshot, const Tree* tree, int64_t max_entries, Watch* watch
+) noexcept nogil
+cdef Status merge_trees(Tree* tree, const Tree* other, Watch* watch) noexcept nogil

@@ -1,0 +1,171 @@
+"""Phases 1 and 2, and the merging of trees: what Python's CFTree and the C API both call."""
+
+from libc.stdint cimport int32_t
+
+from birch._core.base.rows cimport rows_from
+from birch._core.base.runtime cimport (
+    BAD_ARGUMENT, INTERRUPTED, MISMATCH, NO_MEMORY, OK, interrupted, put_off_next_look,
+)
+from birch._core.geometry.boundary cimport Entry, Geometry, just
+from birch._core.tree.blocks cimport insert_block
+from birch._core.tree.budget cimport condense
+from birch._core.tree.insert cimport end_scan, insert_entry
+from birch._core.tree.pages cimport NO_PAGE, Page, PageId, entry_at, first_leaf, page_at
+from birch._core.tree.schedule cimport Schedule, fill_waiting, keep_waiting, waiting_rows
+from birch._core.tree.tree cimport copy_without_waiting, destroy_tree, hand_over, swap_trees
+from birch._core.tree.workspace cimport Workspace, close_workspace, open_workspace
+
+
+cdef Status begin_work(Workspace* work, const Tree* tree, Watch* watch) noexcept nogil:
+    return open_workspace(
+        work, &tree.pages, tree.schedule.block_rows, tree.options.n_threads, watch
+    )
+
+
+cdef Status end_work(Workspace* work, Status status) noexcept nogil:
+    """Ctrl-C may have cut short a step that has no status of its own."""
+    close_workspace(work)
+    return INTERRUPTED if interrupted(work.watch, 0) else status
+
+
+cdef bint all_positive(const double* weights, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t row
+    if weights != NULL:
+        for row in range(count):
+            if weights[row] == 0:
+                return False
+    return True
+
+
+cdef Status insert_next_block(
+    Tree* tree, const Rows* rows, Py_ssize_t n_rows, Workspace* work
+) noexcept nogil:
+    """Read rows until a block is full, insert it, and count the rows that the tree then holds."""
+    cdef Schedule* schedule = &tree.schedule
+    cdef int32_t block_rows = schedule.block_rows, n_out = block_rows
+    cdef bint needs_no_copy = (
+        schedule.waiting.count == 0 and n_rows >= block_rows
+        and all_positive(rows.weights, block_rows)
+    )
+    cdef Py_ssize_t n_read = block_rows if needs_no_copy else fill_waiting(schedule, rows, n_rows)
+    if n_read < 0:
+        return NO_MEMORY
+    tree.n_samples += n_read
+    if not needs_no_copy and schedule.waiting.count < block_rows:
+        return OK
+
+    cdef Rows block = rows[0] if needs_no_copy else waiting_rows(schedule)
+    put_off_next_look(work.watch)
+    cdef Status status = insert_block(tree, &block, &n_out, work)
+    # What an error leaves of the block waits, so that the tree still holds a prefix of the rows.
+    if needs_no_copy and n_out and fill_waiting(schedule, rows, block_rows) < 0:
+        tree.n_samples -= n_out
+    else:
+        keep_waiting(schedule, work.routes.order + block_rows - n_out, n_out, work.routes.spare)
+    return status
+
+
+cdef Status insert_rows(
+    Tree* tree, const Rows* rows, Py_ssize_t n_rows, Watch* watch
+) noexcept nogil:
+    """Phase 1, for contiguous rows that check_rows has passed.
+
+    After an error the tree is valid, keeps all earlier rows, and n_samples counts what it holds.
+    """
+    cdef int64_t n_before = tree.n_samples
+    cdef Py_ssize_t done = 0
+    tree.revision += 1
+    if n_rows < tree.schedule.block_rows - tree.schedule.waiting.count:  # no workspace is needed
+        done = fill_waiting(&tree.schedule, rows, n_rows)
+        tree.n_samples += max(done, 0)
+        return OK if done >= 0 else NO_MEMORY
+    cdef Rows rest
+    cdef Workspace work
+    cdef Status status = begin_work(&work, tree, watch)
+    while done < n_rows and status == OK:
+        rest = rows_from(rows, done)
+        status = insert_next_block(tree, &rest, n_rows - done, &work)
+        done = tree.n_samples - n_before
+    return end_work(&work, status)
+
+
+cdef Status take_snapshot(
+    Tree** snapshot, const Tree* tree, int64_t max_entries, Watch* watch
+) noexcept nogil:
+    """Make a copy in which phase 1 has ended, with at most max_entries (0: as many as it has).
+
+    Readers see such a copy, since looking must not change what the tree becomes.
+    """
+    cdef Rows rows = waiting_rows(&tree.schedule)
+    cdef int32_t n_rows = tree.schedule.waiting.count
+    cdef Tree* copy = NULL
+    cdef Workspace work
+    cdef Status status = begin_work(&work, tree, watch)
+    if status == OK:
+        status = copy_without_waiting(&copy, tree)
+    if status == OK:
+        status = insert_block(copy, &rows, &n_rows, &work)
+    if status == OK:
+        status = end_scan(copy, &work)
+    if status == OK and max_entries:
+        condense(copy, max_entries, &work)
+    return hand_over(snapshot, copy, end_work(&work, status))
+
+
+cdef Status insert_entries(Tree* tree, const Tree* source, Workspace* work) noexcept nogil:
+    cdef const Geometry* geometry = &tree.pages.geometry
+    cdef PageId leaf = first_leaf(&source.pages)
+    cdef const Page* page
+    cdef const Entry* entry
+    cdef int32_t slot
+    cdef Status status
+    while leaf != NO_PAGE:
+        page = page_at(&source.pages, leaf)
+        for slot in range(page.count):
+            entry = entry_at(&source.pages, page, slot)
+            # An entry cannot be taken apart, so a T that bounds entries must give way to it.
+            tree.threshold.squared = max(
+                tree.threshold.squared, geometry.extent(geometry, just(entry))
+            )
+            status = insert_entry(tree, entry, work)
+            if status != OK:
+                return status
+        leaf = page.next
+    return OK
+
+
+cdef bint are_alike(const Geometry* a, const Geometry* b) noexcept nogil:
+    return (
+        a.metric == b.metric and a.n_features == b.n_features and a.covariance == b.covariance
+        and a.absorption == b.absorption
+    )
+
+
+cdef Status merge_trees(Tree* tree, const Tree* other, Watch* watch) noexcept nogil:
+    """Insert the other tree's entries, whole. On any error the tree is as it was."""
+    if not are_alike(&tree.pages.geometry, &other.pages.geometry):
+        return MISMATCH
+    if tree.n_samples + other.n_samples >= most_samples():
+        return BAD_ARGUMENT
+    cdef Tree* source = NULL
+    cdef Tree* merged = NULL
+    cdef Workspace work
+    cdef Status status = begin_work(&work, tree, watch)
+    if status == OK:
+        status = take_snapshot(&source, other, 0, watch)
+    if status == OK:
+        status = take_snapshot(&merged, tree, 0, watch)
+    if status == OK:
+        status = insert_entries(merged, source, &work)
+    if status == OK and source.outliers != NULL:
+        status = insert_entries(
+            merged.outliers if merged.outliers != NULL else merged, source.outliers, &work
+        )
+    status = end_work(&work, status)
+    if status == OK:
+        merged.has_ended = False
+        merged.n_samples += source.n_samples
+        swap_trees(tree, merged)
+    destroy_tree(source)
+    destroy_tree(merged)
+    return status

@@ -1,0 +1,130 @@
+"""The length of the rounds, and the rows that wait for their block to fill."""
+
+from libc.string cimport memcpy, memmove, memset
+
+from birch._core.base.rows cimport row_at, weight_at
+from birch._core.base.runtime cimport NO_MEMORY, OK, Status, allocate, reallocate
+
+
+cdef enum:
+    FEWEST_ROUND_ROWS = 32  # a tile of the search
+    FEWEST_DRIFTING_ROWS = 256  # wide rows in shorter rounds would leave each node's tiles empty
+    # Deferred rows are routed twice: sorted input wants short rounds, shuffled input long ones.
+    # Rounds halve if over one row in MANY is deferred, and double up to one in FEW.
+    MANY = 3
+    FEW = 8
+
+cdef double CHANCE = 16  # a squared drift within four standard errors may be chance
+
+
+cdef Schedule first_schedule(Py_ssize_t n_features, int32_t block_rows) noexcept nogil:
+    return Schedule(
+        block_rows=block_rows, round_rows=min(FEWEST_ROUND_ROWS, block_rows), is_drifting=False,
+        waiting=Waiting(data=NULL, weights=NULL, n_features=n_features, count=0, is_single=False),
+    )
+
+
+cdef double note_drift(Schedule* schedule, int32_t n_rows, double sample_rows) noexcept nogil:
+    """Take in a round's drift_as_sample, and return how long it should have been at most.
+
+    In many dimensions a new group is about as far from every node. Routed all at once it scatters
+    over the whole tree; in short rounds its first rows draw the others after them.
+    """
+    schedule.is_drifting = CHANCE * sample_rows < n_rows
+    return max(CHANCE * sample_rows, <double>FEWEST_DRIFTING_ROWS)
+
+
+cdef void plan_next_round(
+    Schedule* schedule, int32_t n_rows, int32_t n_deferred, double most_rows
+) noexcept nogil:
+    if n_deferred > n_rows // MANY:
+        schedule.round_rows = max(schedule.round_rows // 2, FEWEST_ROUND_ROWS)
+    elif n_deferred <= n_rows // FEW and n_rows == schedule.round_rows:
+        schedule.round_rows *= 2
+    if most_rows < 2 * n_rows:  # a short round says little about much longer ones
+        schedule.round_rows = min(schedule.round_rows, <int32_t>most_rows)
+    schedule.round_rows = min(schedule.round_rows, schedule.block_rows)
+
+
+cdef int64_t waiting_bytes(const Schedule* schedule) noexcept nogil:
+    cdef int64_t row_bytes = waiting_rows(schedule).stride if schedule.waiting.data != NULL else 0
+    if schedule.waiting.weights != NULL:
+        row_bytes += sizeof(double)
+    return schedule.block_rows * row_bytes
+
+
+cdef inline Status prepare_waiting(Schedule* schedule, const Rows* rows) noexcept nogil:
+    """Make the buffer able to hold rows of this kind, exactly."""
+    cdef Waiting* waiting = &schedule.waiting
+    cdef Py_ssize_t d = rows.n_features, i
+    cdef void* memory
+    if waiting.data == NULL or (waiting.is_single and not rows.is_single):
+        memory = reallocate(waiting.data, schedule.block_rows, rows.stride)
+        if memory == NULL:
+            return NO_MEMORY
+        for i in range(waiting.count * d - 1, -1, -1):
+            (<double*>memory)[i] = (<float*>memory)[i]
+        waiting.data, waiting.is_single = <char*>memory, rows.is_single
+    if waiting.weights == NULL and rows.weights != NULL:
+        waiting.weights = <double*>allocate(schedule.block_rows, sizeof(double))
+        if waiting.weights == NULL:
+            return NO_MEMORY
+        for i in range(waiting.count):
+            waiting.weights[i] = 1
+    return OK
+
+
+cdef inline void append_rows(
+    Schedule* schedule, const Rows* rows, Py_ssize_t start, Py_ssize_t count
+) noexcept nogil:
+    cdef Waiting* waiting = &schedule.waiting
+    cdef Py_ssize_t d = rows.n_features, i
+    if waiting.is_single == rows.is_single:
+        memcpy(waiting.data + waiting.count * rows.stride, row_at(rows, start), count * rows.stride)
+    else:
+        for i in range(count * d):
+            (<double*>waiting.data)[waiting.count * d + i] = (<const float*>row_at(rows, start))[i]
+    if waiting.weights != NULL:
+        for i in range(count):
+            waiting.weights[waiting.count + i] = weight_at(rows, start + i)
+    waiting.count += count
+
+
+cdef Py_ssize_t fill_waiting(
+    Schedule* schedule, const Rows* rows, Py_ssize_t n_rows
+) noexcept nogil:
+    """Copy contiguous rows until the block is full, less those of weight 0; return how many
+    were read, or −1 for want of memory."""
+    cdef Py_ssize_t row = 0
+    if prepare_waiting(schedule, rows) != OK:
+        return -1
+    if rows.weights == NULL:
+        row = min(n_rows, schedule.block_rows - schedule.waiting.count)
+        append_rows(schedule, rows, 0, row)
+        return row
+    while row < n_rows and schedule.waiting.count < schedule.block_rows:
+        if rows.weights[row] > 0:
+            append_rows(schedule, rows, row, 1)
+        row += 1
+    return row
+
+
+cdef void keep_waiting(
+    Schedule* schedule, const int32_t* kept, int32_t n_kept, int32_t* flags
+) noexcept nogil:
+    """Drop all waiting rows but the listed ones. `flags` is scratch, one per waiting row."""
+    cdef Waiting* waiting = &schedule.waiting
+    cdef Rows rows = waiting_rows(schedule)
+    cdef int32_t row, count = waiting.count
+    waiting.count = 0
+    if n_kept == 0:
+        return
+    memset(flags, 0, count * sizeof(int32_t))
+    for row in range(n_kept):
+        flags[kept[row]] = True
+    for row in range(count):
+        if flags[row]:
+            memmove(waiting.data + waiting.count * rows.stride, row_at(&rows, row), rows.stride)
+            if waiting.weights != NULL:
+                waiting.weights[waiting.count] = waiting.weights[row]
+            waiting.count += 1
