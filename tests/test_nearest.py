@@ -63,7 +63,7 @@ def test_pruning_by_the_triangle_inequality_changes_no_label(rng):
     model = Birch(n_clusters=60).fit(X)
     shares = rng.random((6000, 1))
     rows = np.vstack([X, shares * X + (1 - shares) * X[::-1]])
-    assert model._model._safe_squares(len(rows)) is not None
+    assert model._model()._safe_squares(len(rows)) is not None
     squares = cdist(rows, model.cluster_centers_, "sqeuclidean")
     assert_array_equal(model.predict(rows), squares.argmin(axis=1))
     assert_allclose(-model.score(rows), squares.min(axis=1).sum())
