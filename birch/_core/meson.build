@@ -11,10 +11,12 @@ endif
 c_args = [gnu + '-ffp-contract=off', gnu + '-fno-strict-aliasing']
 c_args += [gnu + '-fno-math-errno', gnu + '-fno-trapping-math']  # these change no result
 c_args += cc.get_supported_arguments('-Wno-unused-function')  # in Cython's own helpers
+cython = meson.get_compiler('cython').cmd_array()
+directives = [
+  '-Xboundscheck=False', '-Xwraparound=False', '-Xcdivision=True', '-Xinitializedcheck=False',
+]
 common = {
-  'cython_args': [
-    '-Xboundscheck=False', '-Xwraparound=False', '-Xcdivision=True', '-Xinitializedcheck=False',
-  ],
+  'cython_args': directives,
   'dependencies': [
     dependency('openmp', required: get_option('openmp')),
     cc.find_library('m', required: false),
@@ -48,11 +50,15 @@ foreach layer, modules : layers
     py.extension_module(name, layer / name + '.pyx', c_args: c_args, kwargs: own)
   endforeach
   foreach name : modules.get('vectorised', [])
+    c_file = custom_target(  # one for all levels, which meson's own rule would make for each
+      input: layer / name + '.pyx',
+      output: name + '.c',
+      depfile: name + '.c.dep',
+      command: [cython, '-3', '--fast-fail', '--depfile', directives, '@INPUT@', '-o', '@OUTPUT@'],
+    )
     foreach level, flags : levels
       defines = ['-DBIRCH_VECTORISED', f'-DPyInit_@name@=PyInit_@name@_@level@']
-      py.extension_module(
-        f'@name@_@level@', layer / name + '.pyx', c_args: [c_args, flags, defines], kwargs: own,
-      )
+      py.extension_module(f'@name@_@level@', c_file, c_args: [c_args, flags, defines], kwargs: own)
     endforeach
   endforeach
   py.install_sources(layer / '__init__.py', subdir: 'birch/_core' / layer)
