@@ -4,7 +4,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 import sklearn.cluster
-from helpers import ROOT, blobs, separated, sse
+from helpers import ROOT, blobs, estimator, separated, sse
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 from sklearn.datasets import make_moons
@@ -75,9 +75,26 @@ def test_far_rows_are_labelled_minus_one_and_move_no_centre():
     assert_array_equal(second.labels_, second.predict(X))
 
 
-@pytest.mark.parametrize(("n", "d", "k"), [(60, 2, 3), (20_000, 2, 7), (20_000, 16, 25)])
-def test_auto_finds_the_number_of_clusters(n, d, k):
-    assert Birch(n_clusters="auto").fit(blobs(n, d, k, spread=30)[0]).n_clusters_ == k
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("place", [0, 0.5, 1])
+@pytest.mark.parametrize(("d", "k"), [(2, 1), (8, 2), (40, 5)])
+def test_a_far_rare_group_is_found_wherever_it_comes(name, d, k, place, seed):
+    X, start = blobs(60_000, d, k, seed)[0], int(place * 59_980)
+    X[start : start + 20] = blobs(20, d, 1, seed, spread=0)[0] + 300 * np.eye(d)[0]
+    labels = estimator(name, k + 1).fit_predict(X)
+    assert_array_equal(np.flatnonzero(labels == labels[start]), start + np.arange(20))
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("passes", ["auto", 0])
+def test_representatives_are_the_nearest_members(seed, passes):
+    X = np.random.default_rng(seed).normal(size=(3000, 100)) * np.linspace(1.5, 0.5, 3000)[:, None]
+    model = Birch(n_clusters=30, refine_passes=passes).fit(X)
+    distances = cdist(X, model.cluster_centers_)
+    of_members = np.where(model.labels_[:, None] == np.arange(30), distances, np.inf)
+    assert_array_equal(model.representatives(X), of_members.argmin(axis=0))
+    strangers = model.labels_ != 0
+    assert model.representatives(X[strangers])[0] == distances[strangers, 0].argmin()
 
 
 def test_without_n_clusters_each_subcluster_is_a_cluster():

@@ -1,12 +1,13 @@
 import os
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
-from helpers import blobs, estimator, held, sse
+from helpers import blobs, centres, estimator, fingerprint, held, sse
 from numpy.testing import assert_allclose, assert_array_equal
 
 import birch
@@ -72,3 +73,26 @@ def test_bad_input_changes_nothing(client):
         with pytest.raises(ValueError, match=message):
             birch.dask.fit(model, rows)
     assert model.tree_.n_samples == 99
+
+
+@pytest.mark.parametrize("n_parts", [1, 3, 20])
+def test_the_scheduler_does_not_change_the_model(client, name, n_parts):
+    rows = da.from_array(X[:30_000], chunks=(30_000 // n_parts, 4))
+    options = {"max_subclusters": 100, "delay_split": True, "outlier_weight_ratio": 0.25}
+    pickled = birch.dask.fit(estimator(name, 12, **options), rows)
+    with dask.config.set(scheduler="synchronous"):
+        local = birch.dask.fit(estimator(name, 12, **options), rows)
+    assert_array_equal(centres(local), centres(pickled))
+    for model in local, pickled:
+        model.tree_.insert(X[:20_000])
+    assert fingerprint(local.tree_) == fingerprint(pickled.tree_)
+
+
+def test_weights_and_labels_stay_with_their_rows_after_a_merge(client, rng):
+    side, key = rng.integers(2, size=5000), rng.integers(300, size=5000)
+    frame = dd.from_pandas(pd.DataFrame({"x": 100.0 * side, "w": 1.0 * side, "key": key}), 6)
+    joined = frame.merge(dd.from_pandas(pd.DataFrame({"key": range(300)}), 6), on="key")
+    assert birch.dask.fit(birch.Birch(n_clusters=1), joined[["x"]], joined.w).cluster_centers_ == 100
+    model = birch.dask.fit(birch.Birch(n_clusters=2), joined[["x"]])
+    labelled = joined.assign(label=birch.dask.predict(model, joined[["x"]])).compute()
+    assert_array_equal(model.cluster_centers_[labelled.label, 0], labelled.x)

@@ -1,13 +1,14 @@
 """Everything that the manual shows must run."""
 
 import doctest
-import importlib
 import re
 import runpy
 
 import numpy as np
 import pytest
 from helpers import ROOT
+
+import birch
 
 PAGES = [
     page
@@ -42,16 +43,8 @@ def test_example(example, tmp_path):
     assert (tmp_path / f"{example}.png").stat().st_size > 10_000
 
 
-@pytest.mark.parametrize(
-    "module",
-    [
-        "_summary.tree",
-        "_summary.features",
-        "_estimators.birch",
-        "_estimators.kmeans",
-        "_estimators.mixture",
-    ],
-)
-def test_docstring_examples(module):
-    result = doctest.testmod(importlib.import_module(f"birch.{module}"))
+@pytest.mark.parametrize("name", ["CFTree", "ClusterFeatures", "Birch", "BirchKMeans", "BirchGaussianMixture"])
+def test_docstring_examples(name):
+    examples = doctest.DocTestParser().get_doctest(getattr(birch, name).__doc__, {}, name, None, 0)
+    result = doctest.DocTestRunner().run(examples)
     assert result.attempted > result.failed == 0

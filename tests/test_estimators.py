@@ -73,8 +73,8 @@ def test_fit_tree_needs_no_rows_and_leaves_the_tree_alone(name):
 def test_partial_fit_without_labels_clusters_only_when_asked(name, monkeypatch):
     X, y = separated(5000, 2, 4)
     model, calls = estimator(name, 4, compute_labels=False), []
-    fit_model = type(model)._fit_model
-    monkeypatch.setattr(type(model), "_fit_model", lambda self: calls.append(fit_model(self)))
+    fit = model._method_type.fit
+    monkeypatch.setattr(model._method_type, "fit", lambda *given: calls.append(1) or fit(*given))
     for batch in np.split(X, 50):
         model.partial_fit(batch)
     model = pickle.loads(pickle.dumps(model))
@@ -96,6 +96,24 @@ def test_fewer_distinct_rows_than_clusters(name):
         model = estimator(name, 8).fit(X)
     assert_array_equal(centres(model)[model.labels_], X)
     assert np.isfinite(model.score(X))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_copies_that_lie_in_several_subclusters_make_one_cluster(name, seed):
+    rng = np.random.default_rng(seed)
+    y = rng.integers(150, size=20_000)
+    X = rng.normal(size=(150, 8))[y]
+    with pytest.warns(ConvergenceWarning, match=r"found \(150\)"):
+        model = estimator(name, 170, branching_factor=4).fit(X)
+    assert_allclose(centres(model)[model.labels_], X)
+    assert len(centres(model)) == 150
+
+
+def test_fitted_attributes_are_read_only(name):
+    model = estimator(name, 2).fit(blobs(50, 2, 2)[0])
+    with pytest.raises(AttributeError, match="labels_"):
+        model.labels_ = None
+    assert len(model.labels_) == 50
 
 
 def test_many_clusters_raise_the_budget(rng):

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.cluster import KMeans
 
 from birch import BirchKMeans, ClusterFeatures
-from birch._core.bindings.py_clusters import plus_plus
+from birch._core.bindings.py_clusters import improve, plus_plus
 
 
 @pytest.mark.parametrize("max_iter", [1, 3, 300])
@@ -55,3 +55,27 @@ def test_passes_over_the_rows_lower_the_inertia():
         BirchKMeans(6, max_subclusters=20, refine_passes=n, random_state=0).fit(X) for n in (1, 3)
     )
     assert three.inertia_ < one.inertia_
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_more_runs_never_end_worse(seed):
+    tree = tree_of(blobs(20_000, 3, 40, seed, spread=3)[0])
+    models = [BirchKMeans(25, n_init=n, random_state=seed).fit_tree(tree) for n in (1, 2, 5, 10)]
+    assert np.all(np.diff([model.inertia_ for model in models]) <= 0)
+
+
+def test_one_iteration_is_one_step_from_the_seeds():
+    X = blobs(900, 2, 9, spread=2)[0]
+    one, more = (BirchKMeans(9, n_init=1, max_iter=n, random_state=0).fit(X) for n in (1, 300))
+    assert one.n_iter_ == 1 < more.n_iter_
+    assert one.inertia_ > 1.01 * more.inertia_
+
+
+@pytest.mark.parametrize(("n", "d", "k"), [(300, 20, 10), (2000, 128, 150)])
+def test_hartigans_moves_beat_a_fixed_point_of_lloyd_at_any_size(rng, n, d, k):
+    X = rng.normal(size=(n, d))
+    fixed = KMeans(k, n_init=1, tol=0, random_state=0).fit(X)
+    start = ClusterFeatures.from_points(X).grouped(fixed.labels_)
+    labels, cost, _ = improve(ClusterFeatures.from_points(X)._table, start._table, 1)
+    assert cost == pytest.approx(sse(X, labels))
+    assert cost < 0.995 * fixed.inertia_

@@ -16,7 +16,7 @@ X = blobs(150_000, 3, 5, spread=3)[0]
 
 
 def test_every_source_gives_the_same_model(name, tmp_path):
-    options = {} if "Mixture" in name else {"refine_passes": 2}
+    options = {"refine_passes": 2}
     expected = estimator(name, 5, **options).fit(X)
     np.save(tmp_path / "rows.npy", X)
     with h5py.File(tmp_path / "rows.h5", "w") as file:

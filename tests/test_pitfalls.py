@@ -1,5 +1,6 @@
 """Inputs on which BIRCH implementations are known to go wrong, under defaults."""
 
+import copy
 import pickle
 import tracemalloc
 
@@ -130,10 +131,12 @@ def test_a_large_model_pickles_and_goes_on(name, rng, tmp_path):
     joblib.dump(model, tmp_path / "model")
     twins = [pickle.loads(pickle.dumps(model)), joblib.load(tmp_path / "model", mmap_mode="r")]
     assert_array_equal(twins[1].predict(X), model.predict(X))
-    model.partial_fit(X[30_000:])
-    for twin in twins:
-        assert fingerprint(twin.partial_fit(X[30_000:]).tree_) == fingerprint(model.tree_)
-        assert_array_equal(centres(twin), centres(model))
+    exact = copy.deepcopy(model)
+    for one in model, exact, *twins:
+        one.partial_fit(X[30_000:]).tree_.validate()
+    for first, second in (model, exact), twins:
+        assert fingerprint(first.tree_) == fingerprint(second.tree_)
+        assert_array_equal(centres(first), centres(second))
 
 
 def test_cluster_numbers_stay_put_between_batches(name):

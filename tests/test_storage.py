@@ -1,13 +1,14 @@
-import json
+import io
 import os
 import pickle
 
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from fuzz_load import reseal, try_mutations
-from helpers import ROOT, blobs, centres, estimator, fingerprint, tree_of
-from numpy.testing import assert_allclose, assert_array_equal
+from helpers import blobs, centres, estimator, fingerprint, tree_of
+from numpy.testing import assert_array_equal
 from sklearn.cluster import KMeans
 
 import birch
@@ -31,10 +32,10 @@ def path(tmp_path):
     ],
     ids=str,
 )
-def test_a_loaded_tree_goes_on_as_if_never_saved(options, path, rng):
+def test_a_resumable_tree_goes_on_as_if_never_saved(options, path, rng):
     weights, tree = rng.random(len(X)), birch.CFTree(3, **options)
     for part in np.split(np.arange(len(X)), [5, 17_000, 17_500, 33_000]):
-        birch.save(tree, path)
+        birch.save(tree, path, resumable=True)
         tree = birch.load(path)
         tree.insert(X[part], weights[part])
     tree.validate()
@@ -45,7 +46,7 @@ def test_a_loaded_tree_goes_on_as_if_never_saved(options, path, rng):
 def test_an_estimator_comes_back_whole(name, path, is_put_off):
     frame = pd.DataFrame(X[:5000].astype(np.float32), columns=["é", "$b$", "c"])
     model = estimator(name, 5, compute_labels=not is_put_off).partial_fit(frame)
-    birch.save(model, path)
+    birch.save(model, path, resumable=True)
     loaded = birch.load(path)
     assert loaded.get_params() == model.get_params()
     assert vars(loaded).keys() == vars(model).keys()
@@ -64,18 +65,42 @@ def test_arrays_and_random_states_among_the_parameters(path):
     assert loaded.random_state.random_sample() == np.random.RandomState(3).random_sample()
 
 
-def test_files_of_format_1_still_open():
-    expected = json.loads((ROOT / "tests/data/format-1.json").read_text())
-    for name, record in expected["models"].items():
-        model = birch.load(ROOT / f"tests/data/format-1-{name}.npz")
-        tree = getattr(model, "tree_", model)
-        tree.validate()
-        total = birch.ClusterFeatures.concatenate([tree.subclusters(), tree.outliers()]).total()
-        assert_allclose([total.weights[0], total.sse[0]], record["total"])
-        if model is not tree:
-            assert model.predict(expected["rows"]).tolist() == record["labels"]
-        tree.insert(expected["rows"])
-        assert tree.n_samples == record["n_samples"] + len(expected["rows"])
+@pytest.mark.parametrize("kind", ["MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64"])
+def test_every_random_state_goes_on_where_it_was(path, kind):
+    rng = np.random.RandomState(getattr(np.random, kind)(3))
+    rng.normal()
+    birch.save(birch.BirchKMeans(2, random_state=rng), path)
+    assert_array_equal(birch.load(path).random_state.normal(size=9), rng.normal(size=9))
+
+
+def test_scikit_learns_settings_are_kept(path):
+    with sklearn.config_context(enable_metadata_routing=True):
+        model = birch.Birch().set_output(transform="pandas").set_fit_request(sample_weight="mass")
+    birch.save(model.fit(X[:99]), path)
+    for loaded in birch.load(path), pickle.loads(pickle.dumps(model)):
+        assert isinstance(loaded.transform(X[:3]), pd.DataFrame)
+        assert loaded.get_metadata_routing().fit.requests == {"sample_weight": "mass"}
+
+
+def test_file_objects(name):
+    model, file = estimator(name, 5).fit(X[:999]), io.BytesIO()
+    birch.save(model, file)
+    assert_array_equal(birch.load(io.BytesIO(file.getvalue())).predict(X), model.predict(X))
+
+
+@pytest.mark.parametrize("options", [{}, {"delay_split": True, "outlier_weight_ratio": 0.25}])
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_what_is_shared_holds_no_raw_rows_but_entries_of_one(name, path, method, options):
+    model = getattr(estimator(name, 5, max_subclusters=200, **options), method)(X)
+    entries = birch.ClusterFeatures.concatenate([model.subclusters_, model.tree_.outliers()])
+    lone = {mean.tobytes() for mean in entries.means[entries.weights == 1]}
+    rows = {row.tobytes() for row in X[-700:]} - lone
+    birch.save(model, path)
+    for shared in path.read_bytes(), pickle.dumps(model), pickle.dumps(model.tree_):
+        assert not any(row in shared for row in rows)
+    assert fingerprint(birch.load(path).tree_) == fingerprint(model.tree_)
+    birch.save(model, path, resumable=True)
+    assert X[-1].tobytes() in path.read_bytes()
 
 
 def test_the_file_is_plain_arrays(path):
@@ -126,8 +151,8 @@ def test_a_rewritten_archive_is_noticed(path):
     np.savez(path, **arrays | {"array1": arrays["array1"] * 2})
     with pytest.raises(ValueError, match=r"altered.*checksum"):
         birch.load(path)
-    reseal(path, arrays, version=2)
-    with pytest.raises(ValueError, match="version 2 by a newer birch"):
+    reseal(path, arrays, version=3)
+    with pytest.raises(ValueError, match="version 3 by a newer birch"):
         birch.load(path)
     np.savez(path, rows=X)
     with pytest.raises(ValueError, match="not a birch file"):

@@ -110,7 +110,8 @@ def _looks_like_one_group(merges: np.ndarray, entries: ClusterFeatures, n_rows: 
     clusters, total = entries.grouped(dendrogram.cut_at_count(merges, k)), entries.total()
     offsets = (entries.means - total.means) * np.sqrt(entries.weights / total.sse)[:, None]
     variances = np.full(entries.n_features, entries.sse.sum() / total.sse[0] / entries.n_features)
-    between = np.linalg.svd(offsets, compute_uv=False) ** 2
+    narrow = offsets if offsets.shape[1] <= len(offsets) else offsets.T
+    between = np.linalg.eigvalsh(narrow.T @ narrow)[::-1]
     variances[: len(between)] += between
     variances = variances[variances > 0]
 

@@ -151,7 +151,7 @@ def _concatenate(*parts: ClusterFeatures) -> ClusterFeatures:
 def _swap_on_drawn_rows(model: Centres, rereading: Rereading, max_iter: int) -> Centres:
     """Escape a bad optimum on a share of the rows, in which light clusters are well represented."""
     (k, d), weights = model.means.shape, model.clusters.weights
-    n_wanted = min(max(_SWAP_ROWS * k, _FEWEST_SWAP_ROWS), _MOST_SWAP_VALUES // d)
+    n_wanted = min(max(max(_SWAP_ROWS, 2 * d) * k, _FEWEST_SWAP_ROWS), _MOST_SWAP_VALUES // d)
     rates = n_wanted * np.maximum(1 / weights.sum(), 0.5 / (k * weights))
     drawn = rereading.source.read(partial(_draw_rows, model, rates), _concatenate, "sample")
     if len(drawn) < 2 * k:

@@ -17,7 +17,9 @@ from birch._summary.features import ClusterFeatures
 _CLEAR_ENTROPY = 0.005  # nats per row: about one row in a hundred lies between two components
 _UNLIKE_SCALES = 9  # a ratio of variances from which distances overlook the narrower column
 _ROWS_PER_COMPONENT = 10  # fewer cannot place one
-_STARTS, _MOST_STEPS = 10, 30  # on the sample; the rows finish the climb
+_STARTS, _MOST_STEPS = 5, 30  # on the sample; the rows finish the climb
+# Later rounds standardise within the clusters so far, which brings out the columns that hold groups.
+_ROUNDS, _LEAST_WITHIN = 3, 1e-2
 
 
 def summary_held(mixture: Gaussians, entries: em.Entries, sample: Sample) -> bool:
@@ -54,9 +56,15 @@ def rival_in_standard_units(
     varying = variances[variances > 0]
     if len(varying) == 0 or varying.max() < _UNLIKE_SCALES * varying.min():
         return None
-    standard = (points.means - points.means[0])[:, variances > 0] / np.sqrt(varying)
-    scaled, rng = ClusterFeatures(points.weights, standard), np.random.RandomState(0)
-    labels = best_run(scaled, (plus_plus(scaled, k, rng) for _ in range(_STARTS)), n_threads).labels
+    offsets, rng = (points.means - points.means[0])[:, variances > 0], np.random.RandomState(0)
+    scales = varying
+    for _ in range(_ROUNDS):
+        scaled = ClusterFeatures(points.weights, offsets / np.sqrt(scales))
+        seeds = [plus_plus(scaled, k, rng) for _ in range(_STARTS)]
+        labels = best_run(scaled, seeds, n_threads).labels
+        clusters = points.grouped(labels)
+        within = np.average(clusters.covariances, axis=0, weights=clusters.weights)
+        scales = np.maximum(within[variances > 0], _LEAST_WITHIN * varying)
     start = maximise(em.Entries(points, mixture.kind, n_threads).grouped(labels))
     expect = partial(em.expect_rows, parts=[Rows(sample.X, sample.weights, n_threads)])
     rival, own = (em.climb(expect, maximise, one, _MOST_STEPS, tol) for one in (start, mixture))
