@@ -27,7 +27,10 @@ ATTRIBUTES = """
 def models():
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(120, 2)) + 8 * rng.integers(3, size=(120, 1))
-    frame, small = pd.DataFrame(rows, columns=PROBE.columns, dtype=np.float32), {"max_subclusters": 24}
+    frame, small = (
+        pd.DataFrame(rows, columns=PROBE.columns, dtype=np.float32),
+        {"max_subclusters": 24},
+    )
     seeded = small | {"random_state": np.random.RandomState(1)}
     yield "unfitted", birch.BirchKMeans(5, max_iter=7)
     yield "birch", birch.Birch(outlier_radius_factor=3.0, **small).fit(frame)
@@ -63,7 +66,9 @@ def main():
     members["nodes.pickle"] = pickle.dumps(model.tree_.levels())
     with np.load(io.BytesIO(members["birch.npz"])) as archive:
         version = json.loads(archive["header"].tobytes())["version"]
-    with zipfile.ZipFile(DATA / f"format-{version}-estimators.zip", "x", zipfile.ZIP_DEFLATED) as out:
+    with zipfile.ZipFile(
+        DATA / f"format-{version}-estimators.zip", "x", zipfile.ZIP_DEFLATED
+    ) as out:
         for name, content in (members | {"records.json": json.dumps(records)}).items():
             out.writestr(name, content)
 

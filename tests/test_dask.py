@@ -92,7 +92,9 @@ def test_weights_and_labels_stay_with_their_rows_after_a_merge(client, rng):
     side, key = rng.integers(2, size=5000), rng.integers(300, size=5000)
     frame = dd.from_pandas(pd.DataFrame({"x": 100.0 * side, "w": 1.0 * side, "key": key}), 6)
     joined = frame.merge(dd.from_pandas(pd.DataFrame({"key": range(300)}), 6), on="key")
-    assert birch.dask.fit(birch.Birch(n_clusters=1), joined[["x"]], joined.w).cluster_centers_ == 100
+    assert (
+        birch.dask.fit(birch.Birch(n_clusters=1), joined[["x"]], joined.w).cluster_centers_ == 100
+    )
     model = birch.dask.fit(birch.Birch(n_clusters=2), joined[["x"]])
     labelled = joined.assign(label=birch.dask.predict(model, joined[["x"]])).compute()
     assert_array_equal(model.cluster_centers_[labelled.label, 0], labelled.x)

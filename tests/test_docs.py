@@ -43,7 +43,9 @@ def test_example(example, tmp_path):
     assert (tmp_path / f"{example}.png").stat().st_size > 10_000
 
 
-@pytest.mark.parametrize("name", ["CFTree", "ClusterFeatures", "Birch", "BirchKMeans", "BirchGaussianMixture"])
+@pytest.mark.parametrize(
+    "name", ["CFTree", "ClusterFeatures", "Birch", "BirchKMeans", "BirchGaussianMixture"]
+)
 def test_docstring_examples(name):
     examples = doctest.DocTestParser().get_doctest(getattr(birch, name).__doc__, {}, name, None, 0)
     result = doctest.DocTestRunner().run(examples)

@@ -42,7 +42,8 @@ def test_an_estimator_shows_what_it_did_then(archive, name, kind):
 
 
 @pytest.mark.parametrize(
-    ("archive", "name", "kind"), [case for case in CASES if case[1] in ("birch", "kmeans", "mixture")]
+    ("archive", "name", "kind"),
+    [case for case in CASES if case[1] in ("birch", "kmeans", "mixture")],
 )
 def test_it_goes_on_with_the_same_numbers_and_can_be_saved_again(archive, name, kind):
     model, probe = opened(archive, name, kind), PROBE[:3]

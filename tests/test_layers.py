@@ -15,6 +15,7 @@ LAYERS = [
     "birch._core.base",
     "birch._core.geometry",
     "birch._core.search",
+    "birch._core.nodes",
     "birch._core.tree",
     "birch._core.cluster",
     "birch._core.bindings",
@@ -95,7 +96,8 @@ def test_the_tree_knows_entries_only_through_the_boundary():
         found = {other for module in modules for other in imports_of(module)}
         return {other.removeprefix("birch._core.") for other in found if other.startswith(below)}
 
-    tree = {module for module in FILES if module.startswith("birch._core.tree.")}
+    layers = ("birch._core.nodes.", "birch._core.tree.")
+    tree = {module for module in FILES if module.startswith(layers)}
     boundary = {"geometry.boundary", "geometry.kinds"}
-    assert from_below(tree - {"birch._core.tree.options"}) == boundary
+    assert from_below(tree - {"birch._core.nodes.options"}) == boundary
     assert from_below(tree) == boundary | {"geometry.limits", "search.metrics"}

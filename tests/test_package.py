@@ -14,7 +14,8 @@ KERNEL_TESTS = [
     "test_linkage.py",
     "test_kmeans.py",
     "test_mixture.py",
-    "test_storage.py::test_files_of_format_1_still_open",
+    "test_formats.py",
+    "test_index.py",
 ]
 
 

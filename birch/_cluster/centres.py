@@ -121,7 +121,7 @@ class Centres:
             if not is_direct:
                 labels[:] = self.subcluster_labels[labels]
             if with_squares and not is_direct:
-                py_arrays.own_gaps(X, self.means, labels, squares)
+                py_arrays.own_squares(X, self.means, labels, squares)
                 noise = np.flatnonzero(labels < 0)
                 squares[noise] = nearest_with_squares(X[noise], self.means, rows.n_threads)[1]
             yield Placed(chunk, labels, squares)

@@ -30,18 +30,21 @@ common = {
 layers = {
   'base': {'portable': ['runtime']},
   'geometry': {'vectorised': ['limits', 'tables', 'partners', 'grouping', 'euclidean']},
-  'search': {'portable': ['assign', 'metrics'], 'vectorised': ['nearest']},
+  'search': {
+    'portable': ['assign', 'metrics', 'index'],
+    'vectorised': ['nearest', 'frame', 'cells', 'probe', 'exhaustive'],
+  },
+  'nodes': {'portable': ['options', 'pages', 'workspace', 'routing', 'split', 'leaves']},
   'tree': {
     'portable': [
-      'options', 'pages', 'schedule', 'workspace', 'routing', 'split', 'leaves', 'threshold',
-      'rebuild', 'tree', 'budget', 'insert', 'blocks', 'phases',
+      'schedule', 'threshold', 'rebuild', 'tree', 'budget', 'insert', 'blocks', 'phases',
     ],
   },
   'cluster': {
     'portable': ['dendrogram', 'lloyd', 'moments'],
     'vectorised': ['linkage', 'swaps', 'hartigan', 'seeding', 'gaussians'],
   },
-  'bindings': {'portable': ['py_arrays', 'py_clusters', 'py_tree', 'c_trees', 'c_arrays']},
+  'bindings': {'portable': ['py_arrays', 'py_index', 'py_clusters', 'py_tree', 'c_trees', 'c_arrays']},
 }
 
 foreach layer, modules : layers
@@ -67,7 +70,7 @@ endforeach
 py.extension_module('c_table', 'c_table.pyx', c_args: c_args, subdir: 'birch/_core', kwargs: common)
 py.install_sources(
   '__init__.py', 'base/forks.py', 'base/runtime.pyi', 'bindings/py_arrays.pyi',
-  'bindings/py_clusters.pyi', 'bindings/py_tree.pyi',
+  'bindings/py_clusters.pyi', 'bindings/py_index.pyi', 'bindings/py_tree.pyi',
   subdir: 'birch/_core',
   preserve_path: true,
 )

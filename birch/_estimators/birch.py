@@ -84,7 +84,7 @@ merge_refinement, delay_split, outlier_weight_ratio, n_threads
     array([3., 3.])
     """
 
-    __module__ = "birch"
+    __module__ = "birch"  # where pickles look for it
     _method_type = Agglomeration
 
     def __init__(

@@ -49,7 +49,7 @@ absorption, covariance, merge_refinement, delay_split, outlier_weight_ratio, n_t
     4.0
     """
 
-    __module__ = "birch"
+    __module__ = "birch"  # where pickles look for it
     _method_type = KMeans
 
     def __init__(

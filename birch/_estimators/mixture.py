@@ -65,7 +65,7 @@ absorption, merge_refinement, delay_split, outlier_weight_ratio, n_threads
     [0.4, 0.6]
     """
 
-    __module__ = "birch"
+    __module__ = "birch"  # where pickles look for it
     _method_type = ExpectationMaximisation
     # As GaussianMixture. scikit-learn takes sparse input with predict_proba to mean a classifier.
     _takes_sparse = False

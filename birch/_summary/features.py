@@ -66,6 +66,8 @@ class ClusterFeatures:
     (array([[3., 4.]]), array([5.]), array([10.]))
     """
 
+    __module__ = "birch"  # where pickles look for it
+
     _table: np.ndarray
     n_features: int
     covariance: str

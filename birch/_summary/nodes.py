@@ -19,6 +19,8 @@ class Node:
         Empty for a leaf.
     """
 
+    __module__ = "birch"  # where pickles look for it
+
     __slots__ = ("_chain", "_place", "children", "features")
 
     def __init__(self, features: ClusterFeatures) -> None:

@@ -72,6 +72,8 @@ class CFTree:
     array([2., 1.])
     """
 
+    __module__ = "birch"  # where pickles look for it
+
     def __init__(
         self,
         n_features: int,

@@ -118,33 +118,30 @@ class ExpectationMaximisation:
         """Return a better run on the rows, or None if the summary held."""
         source, sample = rereading.source, rereading.sample
         assert sample is not None
-        expect = partial(em.expect_source, source)
-        starts = []
-        if self.means_init is None:
-            checked = passes.check_against_rows(kmeans, rereading)
-            if checked is not kmeans:  # even the start was misled, so begin again
-                sums = passes.sum_source(checked, source, start.sums_covariance)
-                starts.append(self._with_given(maximise(sums), rereading.n_threads))
-        if not starts and summary_held(run.mixture, entries, sample):
+        expect, is_given = partial(em.expect_source, source), self.means_init is not None
+        checked = kmeans if is_given else passes.check_against_rows(kmeans, rereading)
+        found = None
+        if checked is not kmeans:  # even the start was misled, so begin again
+            sums = passes.sum_source(checked, source, start.sums_covariance)
+            start = self._with_given(maximise(sums), rereading.n_threads)
+            found = em.climb(expect, maximise, start, self.max_iter, self.tol)
+        elif summary_held(run.mixture, entries, sample):
             return None
-        runs = []
-        if not starts and (steps_left := self.max_iter - len(run.bounds)):
+        elif steps_left := self.max_iter - len(run.bounds):
             more = em.climb(expect, maximise, run.mixture, steps_left, self.tol)
             if more.bounds[-1] - more.bounds[0] >= self.tol:
-                run = em.Run(more.mixture, run.bounds + more.bounds, more.has_converged)
-                runs.append(run)
-        if self.means_init is not None:
-            starts.append(start)
-        elif rival := rival_in_standard_units(
-            (starts or [run.mixture])[0], maximise, sample, self.tol, rereading.n_threads
-        ):
-            starts.append(rival)
-        runs += [em.climb(expect, maximise, one, self.max_iter, self.tol) for one in starts]
-        if not starts:
-            return runs[0] if runs else None
-        best = max(runs, key=lambda run: run.bounds[-1])
-        is_better = best is run or best.bounds[-1] >= expect(run.mixture).per_row + self.tol
-        return best if is_better else run if run in runs else None
+                found = em.Run(more.mixture, run.bounds + more.bounds, more.has_converged)
+
+        best = (found or run).mixture
+        rival = (
+            start
+            if is_given
+            else rival_in_standard_units(best, maximise, sample, self.tol, rereading.n_threads)
+        )
+        if rival is None:
+            return found
+        other = em.climb(expect, maximise, rival, self.max_iter, self.tol)
+        return other if other.bounds[-1] >= expect(best).per_row + self.tol else found
 
     def _starting_labels(self, features: ClusterFeatures, n_threads: int) -> Iterator[np.ndarray]:
         k, rng = min(self.n_components, len(features)), check_random_state(self.random_state)

@@ -57,6 +57,7 @@ PRIMITIVE vfloat abs_floats(vfloat v) { return (vfloat)((vint)v & INT32_MAX); }
 PRIMITIVE vdouble abs_doubles(vdouble v) { return (vdouble)((vlong)v & INT64_MAX); }
 PRIMITIVE vint less_floats(vfloat a, vfloat b) { return a < b; }
 PRIMITIVE vint less_ints(vint a, vint b) { return a < b; }
+PRIMITIVE int lowest_bit(unsigned bits) { return __builtin_ctz(bits); }
 PRIMITIVE vint select_ints(vint mask, vint a, vint b) { return (mask & a) | (~mask & b); }
 
 #ifdef X86
@@ -66,7 +67,16 @@ PRIMITIVE vdouble fma_doubles(vdouble a, vdouble b, vdouble c) { return X86(fmad
 PRIMITIVE vdouble min_doubles(vdouble a, vdouble b) { return X86(min_pd)(a, b); }
 PRIMITIVE vint min_ints(vint a, vint b) { return (vint)X86(min_epi32)((X86_INT)a, (X86_INT)b); }
 PRIMITIVE vint max_ints(vint a, vint b) { return (vint)X86(max_epi32)((X86_INT)a, (X86_INT)b); }
+#if VECTOR_BYTES == 64
+PRIMITIVE unsigned sign_bits(vfloat v) { return _mm512_movepi32_mask((X86_INT)v); }
 #else
+PRIMITIVE unsigned sign_bits(vfloat v) { return _mm256_movemask_ps(v); }
+#endif
+#else
+PRIMITIVE unsigned sign_bits(vfloat v) {
+    vint bits = ((vint)v < 0) & (vint){1, 2, 4, 8};
+    return bits[0] | bits[1] | bits[2] | bits[3];
+}
 PRIMITIVE vfloat fma_floats(vfloat a, vfloat b, vfloat c) { return a * b + c; }
 PRIMITIVE vdouble fma_doubles(vdouble a, vdouble b, vdouble c) { return a * b + c; }
 PRIMITIVE vdouble min_doubles(vdouble a, vdouble b) {

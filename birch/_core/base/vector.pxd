@@ -28,6 +28,8 @@ cdef extern from "vector.h" nogil:
     vdouble abs_doubles(vdouble)
     vint less_floats(vfloat, vfloat)
     vint less_ints(vint, vint)
+    unsigned sign_bits(vfloat)  # one bit for each lane
+    int lowest_bit(unsigned)
     vint select_ints(vint mask, vint, vint)
     vfloat fma_floats(vfloat, vfloat, vfloat)
     vdouble fma_doubles(vdouble, vdouble, vdouble)

@@ -9,8 +9,8 @@ from birch._core.base.rows cimport Rows, contiguous_rows
 from birch._core.base.runtime cimport BAD_ARGUMENT, BAD_OPTION, OK, Status, status_message
 from birch._core.geometry.boundary cimport Entry
 from birch._core.geometry.limits cimport check_rows
-from birch._core.tree.options cimport MESSAGE_BYTES
-from birch._core.tree.pages cimport (
+from birch._core.nodes.options cimport MESSAGE_BYTES
+from birch._core.nodes.pages cimport (
     FREE, Page, Pages, children_of, copy_leaf_entries, entries_of, first_leaf, height_of, page_at,
 )
 from birch._core.tree.phases cimport insert_rows, merge_trees, take_snapshot

@@ -144,7 +144,7 @@ def assign(
     raise_for(status)
 
 
-def own_gaps(X, centres, const Py_ssize_t[::1] labels, double[::1] squares):
+def own_squares(X, centres, const Py_ssize_t[::1] labels, double[::1] squares):
     """Write each row's squared distance to the centre of its label, unless that is negative."""
     cdef Rows rows = view_rows(X, None)
     cdef Points points = view_points(centres, rows.n_features)

@@ -10,8 +10,8 @@ from birch._core.base.rows cimport Rows
 from birch._core.base.runtime cimport BAD_OPTION, Status, Watch, raise_for
 from birch._core.bindings.py_arrays cimport require, view_rows
 from birch._core.geometry.boundary cimport Entries, Entry, copy_entries
-from birch._core.tree.options cimport AUTO, DEFAULT_SUBCLUSTERS, MESSAGE_BYTES, Options
-from birch._core.tree.pages cimport (
+from birch._core.nodes.options cimport AUTO, DEFAULT_SUBCLUSTERS, MESSAGE_BYTES, Options
+from birch._core.nodes.pages cimport (
     Page, PageId, Pages, copy_leaf_entries, entries_of, height_of, list_nodes, page_at,
     restore_nodes,
 )

@@ -1,15 +1,19 @@
 """Phase 4's step: give each row its true nearest centre."""
 
 from cython.parallel cimport prange, threadid
+from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
+from libc.string cimport memset
 
 from birch._core.base.rows cimport rows_from
 from birch._core.base.runtime cimport (
     NO_MEMORY, OK, allocate, available_threads, release, threads_for,
 )
 from birch._core.geometry.grouping cimport squares_to_own_centres
+from birch._core.search.index cimport FEWEST_TARGETS, Index, clear_index, expect_rows, search_index
 from birch._core.search.keys cimport Candidates
 from birch._core.search.nearest cimport find_nearest, key_floats
+from birch._core.search.targets cimport Query, Targets, targets_of
 
 
 cdef enum:
@@ -17,6 +21,7 @@ cdef enum:
     TASK_ROWS = 2048  # at most
     FEWEST_TASK_ROWS = 256
     TASK_VALUES = 32768
+    QUERY_ROWS = 65536  # put to an index at once
     GUESSING_PART = 4  # a guess looks at one feature in this many
 
 
@@ -63,6 +68,31 @@ cdef void assign_task(
         squares_to_own_centres(&part, 1, centres, labels + order[i], squares + order[i])
 
 
+cdef Status assign_by_index(
+    const Rows* rows, Py_ssize_t n_rows, Points centres, Py_ssize_t* labels, double* squares,
+    int n_threads,
+) noexcept nogil:
+    cdef Targets targets = targets_of(centres, rows.n_features)
+    cdef Py_ssize_t size = min(n_rows, QUERY_ROWS), start = 0, i
+    cdef double* answers = <double*>allocate(size + 1, sizeof(double) + sizeof(int32_t))
+    cdef Status status = OK if answers != NULL else NO_MEMORY
+    cdef Rows rest
+    cdef Query query = Query(&rest, NULL, 0, INFINITY, <int32_t*>(answers + size), NULL, NULL, NULL)
+    cdef Index index
+    memset(&index, 0, sizeof(Index))
+    expect_rows(&index, &targets, n_rows)
+    while start < n_rows and status == OK:
+        rest, query.count = rows_from(rows, start), min(size, n_rows - start)
+        query.squares = squares + start if squares != NULL else answers
+        status = search_index(&index, &targets, &query, n_threads, NULL)
+        for i in range(query.count):
+            labels[start + i] = query.found[i]
+        start += size
+    clear_index(&index)
+    release(answers)
+    return status
+
+
 cdef Status assign_rows(
     const Rows* rows, Py_ssize_t n_rows, Points centres, const double* safe_squares,
     Py_ssize_t* labels, double* squares, int n_threads,
@@ -72,6 +102,8 @@ cdef Status assign_rows(
     `safe_squares`, unless NULL, gives for each centre a squared distance within which no other can
     be nearer. Then a quarter of the features makes a guess, which that confirms for most rows.
     """
+    if centres.count >= FEWEST_TARGETS and safe_squares == NULL:
+        return assign_by_index(rows, n_rows, centres, labels, squares, n_threads)
     cdef Py_ssize_t d = rows.n_features, n_keys = key_floats(centres.count, d), task, start
     cdef double work_per_row = centres.count * (d + 4.0) / 8 + d
     n_threads = threads_for(n_rows * work_per_row, available_threads(n_threads))

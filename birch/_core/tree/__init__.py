@@ -1,1 +1,1 @@
-"""The CF-tree: pages, insertion, splits and rebuilds."""
+"""The tree over time: its rounds of rows, its threshold, its budget and its rebuilds."""

@@ -2,8 +2,8 @@ from libc.stdint cimport int32_t
 
 from birch._core.base.rows cimport Rows
 from birch._core.base.runtime cimport Status
+from birch._core.nodes.workspace cimport Workspace
 from birch._core.tree.tree cimport Tree
-from birch._core.tree.workspace cimport Workspace
 
 
 cdef Status insert_block(

@@ -11,16 +11,16 @@ from libc.string cimport memcpy
 
 from birch._core.base.runtime cimport INTERRUPTED, OK, interrupted, threads_for
 from birch._core.geometry.boundary cimport Geometry, work_per_entry
-from birch._core.tree.budget cimport keep_to_budget
-from birch._core.tree.insert cimport insert_entry, may_add_entries
-from birch._core.tree.leaves cimport Round, visit_leaf
-from birch._core.tree.pages cimport (
+from birch._core.nodes.leaves cimport Round, visit_leaf
+from birch._core.nodes.pages cimport (
     Page, PageId, Pages, height_of, mark_stale, page_at, refresh_stale, total_of_node,
 )
-from birch._core.tree.routing cimport route
+from birch._core.nodes.routing cimport route
+from birch._core.nodes.workspace cimport Routes, Scratch, Visit
+from birch._core.tree.budget cimport keep_to_budget
+from birch._core.tree.insert cimport insert_entry, may_add_entries
 from birch._core.tree.schedule cimport note_drift, plan_next_round
 from birch._core.tree.threshold cimport bounds_for
-from birch._core.tree.workspace cimport Routes, Scratch, Visit
 
 
 cdef enum:

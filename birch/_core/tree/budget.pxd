@@ -2,8 +2,8 @@ from libc.stdint cimport int64_t
 
 from birch._core.base.runtime cimport Status
 from birch._core.geometry.boundary cimport Entry
+from birch._core.nodes.workspace cimport Workspace
 from birch._core.tree.tree cimport Tree
-from birch._core.tree.workspace cimport Workspace
 
 
 cdef Status try_to_place(

@@ -7,8 +7,8 @@ from libc.stdint cimport int32_t
 
 from birch._core.base.runtime cimport INTERRUPTED, NO_ROOM, OK, interrupted
 from birch._core.geometry.boundary cimport just, work_per_entry
-from birch._core.tree.leaves cimport place_entry
-from birch._core.tree.pages cimport (
+from birch._core.nodes.leaves cimport place_entry
+from birch._core.nodes.pages cimport (
     NO_PAGE, Page, PageId, Pages, entry_at, first_leaf, height_of, page_at, remove_entry,
     total_weight,
 )

@@ -1,7 +1,7 @@
 from birch._core.base.runtime cimport Status
 from birch._core.geometry.boundary cimport Entry
+from birch._core.nodes.workspace cimport Workspace
 from birch._core.tree.tree cimport Tree
-from birch._core.tree.workspace cimport Workspace
 
 
 cdef inline bint may_add_entries(const Tree* tree) noexcept nogil:

@@ -7,13 +7,13 @@ from birch._core.base.runtime cimport (
     BAD_ARGUMENT, INTERRUPTED, MISMATCH, NO_MEMORY, OK, interrupted, put_off_next_look,
 )
 from birch._core.geometry.boundary cimport Entry, Geometry, just
+from birch._core.nodes.pages cimport NO_PAGE, Page, PageId, entry_at, first_leaf, page_at
+from birch._core.nodes.workspace cimport Workspace, close_workspace, open_workspace
 from birch._core.tree.blocks cimport insert_block
 from birch._core.tree.budget cimport condense
 from birch._core.tree.insert cimport end_scan, insert_entry
-from birch._core.tree.pages cimport NO_PAGE, Page, PageId, entry_at, first_leaf, page_at
 from birch._core.tree.schedule cimport Schedule, fill_waiting, keep_waiting, waiting_rows
 from birch._core.tree.tree cimport copy_without_waiting, destroy_tree, hand_over, swap_trees
-from birch._core.tree.workspace cimport Workspace, close_workspace, open_workspace
 
 
 cdef Status begin_work(Workspace* work, const Tree* tree, Watch* watch) noexcept nogil:

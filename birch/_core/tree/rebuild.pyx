@@ -12,16 +12,16 @@ from libc.string cimport memcpy
 from birch._core.base.rows cimport Rows
 from birch._core.base.runtime cimport interrupted, threads_for
 from birch._core.geometry.boundary cimport Bounds, Entry, Geometry, Partners, work_per_entry
-from birch._core.tree.leaves cimport absorb_entry
-from birch._core.tree.pages cimport (
+from birch._core.nodes.leaves cimport absorb_entry
+from birch._core.nodes.pages cimport (
     NO_PAGE, Page, PageId, append_entry, capacity_of, children_of, entries_of, entry_at, first_leaf,
     free_page, height_of, join_children, page_at, refresh_entry, relink_leaves, remove_entry,
     slot_in_parent,
 )
-from birch._core.tree.routing cimport route
-from birch._core.tree.split cimport closest_siblings
+from birch._core.nodes.routing cimport route
+from birch._core.nodes.split cimport closest_siblings
+from birch._core.nodes.workspace cimport REHOMED_LEAVES, Routes
 from birch._core.tree.threshold cimport raise_threshold
-from birch._core.tree.workspace cimport REHOMED_LEAVES, Routes
 
 
 cdef enum:

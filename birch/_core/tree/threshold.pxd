@@ -1,8 +1,8 @@
 from libc.stdint cimport int64_t
 
 from birch._core.geometry.boundary cimport Bounds
-from birch._core.tree.pages cimport Pages
-from birch._core.tree.workspace cimport Scratch
+from birch._core.nodes.pages cimport Pages
+from birch._core.nodes.workspace cimport Scratch
 
 
 cdef struct Threshold:

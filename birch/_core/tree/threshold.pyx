@@ -10,7 +10,7 @@ from libc.stdint cimport int32_t
 
 from birch._core.base.ranks cimport value_of_rank
 from birch._core.geometry.kinds cimport BALANCED, BY_D4, Absorption
-from birch._core.tree.pages cimport (
+from birch._core.nodes.pages cimport (
     NO_PAGE, Page, PageId, entries_of, first_leaf, page_at, total_weight,
 )
 

@@ -2,8 +2,8 @@ from libc.stdint cimport int64_t
 
 from birch._core.base.runtime cimport Status
 from birch._core.geometry.boundary cimport Entries, Entry
-from birch._core.tree.options cimport Budget, Options
-from birch._core.tree.pages cimport Pages
+from birch._core.nodes.options cimport Budget, Options
+from birch._core.nodes.pages cimport Pages
 from birch._core.tree.schedule cimport Schedule
 from birch._core.tree.threshold cimport Threshold
 

@@ -7,8 +7,8 @@ from libc.string cimport memcmp, memset
 from birch._core.base.rows cimport Rows
 from birch._core.base.runtime cimport CACHE_LINE, NO_MEMORY, OK, allocate, release
 from birch._core.geometry.boundary cimport Geometry, copy_entries, nth_entry
-from birch._core.tree.options cimport Plan, make_plan, outlier_plan
-from birch._core.tree.pages cimport (
+from birch._core.nodes.options cimport Plan, make_plan, outlier_plan
+from birch._core.nodes.pages cimport (
     NO_PAGE, Page, PageId, capacity_of, children_of, copy_pages, entries_of, entry_at, open_pages,
     page_at, total_of_node,
 )

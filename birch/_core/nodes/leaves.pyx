@@ -4,12 +4,12 @@ from libc.string cimport memmove
 
 from birch._core.base.runtime cimport NO_ROOM, OK
 from birch._core.geometry.boundary cimport Batch, Entries, Geometry
-from birch._core.tree.pages cimport (
+from birch._core.nodes.pages cimport (
     NO_PAGE, Page, append_entry, entries_of, entry_at, page_at, refresh_entry, refresh_path,
     reserve_pages,
 )
-from birch._core.tree.routing cimport closest_leaf, closest_slot
-from birch._core.tree.split cimport pages_for_split, split_leaf
+from birch._core.nodes.routing cimport closest_leaf, closest_slot
+from birch._core.nodes.split cimport pages_for_split, split_leaf
 
 
 cdef enum:

@@ -1,8 +1,8 @@
 from libc.stdint cimport int32_t
 
 from birch._core.geometry.boundary cimport Entry, Partners
-from birch._core.tree.pages cimport Page, PageId, Pages
-from birch._core.tree.workspace cimport Scratch, Workspace
+from birch._core.nodes.pages cimport Page, PageId, Pages
+from birch._core.nodes.workspace cimport Scratch, Workspace
 
 
 cdef int32_t pages_for_split(const Pages* pages, PageId leaf) noexcept nogil

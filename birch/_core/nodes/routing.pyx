@@ -3,7 +3,7 @@
 from libc.string cimport memset
 
 from birch._core.base.ranks cimport index_of_least
-from birch._core.tree.pages cimport children_of, entries_of, height_of, page_at, routing_at
+from birch._core.nodes.pages cimport children_of, entries_of, height_of, page_at, routing_at
 
 
 cdef Py_ssize_t closest_slot(

@@ -4,7 +4,7 @@ from libc.string cimport memcpy
 
 from birch._core.base.ranks cimport index_of_least, index_of_most, sort_indices
 from birch._core.geometry.boundary cimport Entries, Geometry, copy_entries, just, nth_entry
-from birch._core.tree.pages cimport (
+from birch._core.nodes.pages cimport (
     NO_PAGE, append_entry, capacity_of, children_of, entries_of, join_children, page_at,
     refresh_entry, refresh_path, relink_leaves, take_page, total_of_node,
 )

@@ -2,8 +2,8 @@ from libc.stdint cimport int32_t
 
 from birch._core.base.rows cimport Rows
 from birch._core.geometry.boundary cimport Entry
-from birch._core.tree.pages cimport Page, PageId, Pages
-from birch._core.tree.workspace cimport Routes, Scratch
+from birch._core.nodes.pages cimport Page, PageId, Pages
+from birch._core.nodes.workspace cimport Routes, Scratch
 
 
 cdef Py_ssize_t closest_slot(

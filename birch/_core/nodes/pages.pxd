@@ -9,7 +9,7 @@ from libc.stdint cimport int32_t, int64_t
 from birch._core.base.runtime cimport Status
 from birch._core.geometry.boundary cimport Entries, Entry, Geometry
 from birch._core.geometry.kinds cimport Distance
-from birch._core.tree.options cimport PAGE_HEADER, Layout
+from birch._core.nodes.options cimport PAGE_HEADER, Layout
 
 ctypedef int32_t PageId
 

@@ -4,7 +4,7 @@ from libc.stdint cimport int32_t
 
 from birch._core.base.runtime cimport Status, Watch
 from birch._core.geometry.boundary cimport Entry, Partners
-from birch._core.tree.pages cimport PageId, Pages
+from birch._core.nodes.pages cimport PageId, Pages
 
 
 cdef enum:

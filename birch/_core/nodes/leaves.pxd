@@ -3,8 +3,8 @@ from libc.stdint cimport int32_t
 from birch._core.base.rows cimport Rows
 from birch._core.base.runtime cimport Status
 from birch._core.geometry.boundary cimport Bounds, Entry
-from birch._core.tree.pages cimport PageId, Pages
-from birch._core.tree.workspace cimport Scratch, Visit, Workspace
+from birch._core.nodes.pages cimport PageId, Pages
+from birch._core.nodes.workspace cimport Scratch, Visit, Workspace
 
 
 # What all the visits of a round have in common.

@@ -1,0 +1,40 @@
+# Directions and places as points of the unit sphere, where Euclidean distance orders them rightly.
+from libc.math cimport fabs, sqrt
+
+from birch._core.base.vector cimport (
+    DOUBLE_LANES, fma_doubles, load_doubles, real, spread_double, sum_doubles, vdouble,
+)
+
+
+cdef inline double squared_length(const double* x, Py_ssize_t d) noexcept nogil:
+    cdef vdouble sums = spread_double(0)
+    cdef Py_ssize_t j = 0
+    while j + DOUBLE_LANES <= d:
+        sums = fma_doubles(load_doubles(x + j), load_doubles(x + j), sums)
+        j += DOUBLE_LANES
+    cdef double total = sum_doubles(sums)
+    while j < d:
+        total += x[j] * x[j]
+        j += 1
+    return total
+
+
+cdef inline bint to_unit_length(const real* x, double* out, Py_ssize_t d) noexcept nogil:
+    """Return whether x has a direction. If not, `out` is the first axis."""
+    cdef double largest = 0, scale
+    cdef Py_ssize_t j
+    for j in range(d):
+        out[j] = x[j]
+    cdef double square = squared_length(out, d)
+    if square < 1e-280:  # the squares have lost digits, or vanished
+        for j in range(d):
+            largest = max(largest, fabs(out[j]))
+        for j in range(d):
+            out[j] = out[j] / largest if largest else j == 0
+        square = squared_length(out, d)
+    else:
+        largest = 1
+    scale = 1 / sqrt(square)
+    for j in range(d):
+        out[j] *= scale
+    return largest > 0

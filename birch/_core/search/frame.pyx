@@ -1,0 +1,239 @@
+"""Fit a frame to a sample of the targets: an origin, a scale, and as few axes as will prune.
+
+The distance along any orthonormal axes is a lower bound. So a poor frame costs time, and no more.
+"""
+
+from cython.parallel cimport prange
+from libc.float cimport FLT_EPSILON
+from libc.math cimport INFINITY, fabs, ilogb, ldexp
+from libc.string cimport memcpy, memset
+
+from birch._core.base.ranks cimport value_of_rank
+from birch._core.base.runtime cimport NO_MEMORY, OK, allocate, release, threads_for
+from birch._core.base.vector cimport FLOAT_LANES, spread_float, store_floats, vfloat
+from birch._core.search.panels cimport PANEL, PANEL_ROWS, PANEL_VECTORS, add_dots, n_panels
+from birch._core.search.targets cimport load_target, spread_over
+
+
+cdef enum:
+    NARROW = 32  # features, up to which a projection saves too little
+    MOST_AXES = 128  # beyond these the spectrum is flat, and finding them takes long
+    AXIS_STEP = 8
+    FEWEST_PROJECTED = 4096  # targets; among fewer, finding the axes costs more than they save
+    MIDDLE_POINTS = 15  # whose medians give the origin and the scale, which no sentinel sways
+    SAMPLE_POINTS = 1536  # for the axes; fewer would find the sample's own noise
+    TRIAL_POINTS = 384  # whose pairs tell how well the axes prune, down to one in 70,000
+    POWER_STEPS = 3
+    CHECK_COST = 24  # of a feature in a check against float64 far away in memory, over a key's
+
+
+cdef void release_frame(Frame* frame) noexcept nogil:
+    release(frame.origin)
+    release(frame.basis)
+    frame.origin, frame.basis = NULL, NULL
+
+
+cdef inline void project_some(
+    const Frame* frame, const float* placed, Py_ssize_t n_rows, float* keys
+) noexcept nogil:
+    cdef vfloat sums[PANEL_ROWS * PANEL_VECTORS]
+    cdef Py_ssize_t d = frame.n_features, panel, i, v
+    for panel in range(n_panels(frame.width)):
+        for i in range(n_rows * PANEL_VECTORS):
+            sums[i] = spread_float(0)
+        add_dots(sums, placed, d, n_rows, frame.basis + panel * d * PANEL, d)
+        for i in range(n_rows):
+            for v in range(PANEL_VECTORS):
+                store_floats(
+                    keys + i * frame.stride + panel * PANEL + v * FLOAT_LANES,
+                    sums[i * PANEL_VECTORS + v],
+                )
+
+
+cdef void project(
+    const Frame* frame, const float* placed, Py_ssize_t n_rows, float* keys
+) noexcept nogil:
+    """Turn points that place_in_frame wrote, one after another, into keys."""
+    cdef Py_ssize_t d = frame.n_features, done = 0
+    if frame.basis == NULL:
+        memcpy(keys, placed, n_rows * d * sizeof(float))
+        return
+    while done + PANEL_ROWS <= n_rows:
+        project_some(frame, placed + done * d, PANEL_ROWS, keys + done * frame.stride)
+        done += PANEL_ROWS
+    while done < n_rows:
+        project_some(frame, placed + done * d, 1, keys + done * frame.stride)
+        done += 1
+
+
+cdef void find_middle(Frame* frame, const Targets* targets, double* buffers) noexcept nogil:
+    cdef const double* points[MIDDLE_POINTS]
+    cdef double values[MIDDLE_POINTS]
+    cdef double extents[MIDDLE_POINTS]
+    cdef Py_ssize_t d = frame.n_features, i, j
+    for i in range(MIDDLE_POINTS):
+        points[i] = load_target(targets, spread_over(i, targets.count), buffers + i * d)
+        extents[i] = 0
+    for j in range(d):
+        for i in range(MIDDLE_POINTS):
+            values[i] = points[i][j]
+        frame.origin[j] = value_of_rank(values, MIDDLE_POINTS, MIDDLE_POINTS // 2)
+        for i in range(MIDDLE_POINTS):
+            extents[i] = max(extents[i], fabs(points[i][j] - frame.origin[j]))
+    cdef double extent = value_of_rank(extents, MIDDLE_POINTS, MIDDLE_POINTS // 2)
+    frame.scale = ldexp(1, -ilogb(extent)) if extent > 1e-150 else 1
+
+
+cdef void set_axes(Frame* frame, double* axes) noexcept nogil:
+    """Make the axes orthonormal, by Gram and Schmidt's rule done twice, and the frame's own."""
+    cdef Py_ssize_t d = frame.n_features, a, b, j, _
+    cdef double dot, before = 0, after = 0
+    cdef double* axis
+    for a in range(frame.width):
+        axis = axes + a * d
+        for _ in range(2):
+            before = after = 0
+            for j in range(d):
+                before += axis[j] * axis[j]
+            for b in range(a):
+                dot = 0
+                for j in range(d):
+                    dot += axis[j] * axes[b * d + j]
+                for j in range(d):
+                    axis[j] -= dot * axes[b * d + j]
+            for j in range(d):
+                after += axis[j] * axis[j]
+        # If even the second round shrinks it, it was rounding: the points span fewer axes.
+        dot = 1 / sqrt(after) if after > max(before / 2, 1e-200) else 0
+        for j in range(d):
+            axis[j] *= dot
+            frame.basis[(a // PANEL * d + j) * PANEL + a % PANEL] = <float>axis[j]
+
+
+cdef void weigh_sample(
+    const Frame* frame, const float* sample, const float* keys, Py_ssize_t axis, double* out
+) noexcept nogil:
+    """Write the sum of the points, each times its coordinate along an axis."""
+    cdef Py_ssize_t d = frame.n_features, i, j
+    cdef double weight
+    memset(out, 0, d * sizeof(double))
+    for i in range(SAMPLE_POINTS):
+        weight = keys[i * frame.stride + axis]
+        for j in range(d):
+            out[j] += weight * sample[i * d + j]
+
+
+cdef void find_axes(
+    Frame* frame, float* sample, float* keys, double* axes, int n_threads
+) noexcept nogil:
+    """Subspace iteration on the centred sample, starting from some of its points."""
+    cdef Py_ssize_t d = frame.n_features, i, j, axis, _
+    memset(axes, 0, d * sizeof(double))
+    for i in range(SAMPLE_POINTS):
+        for j in range(d):
+            axes[j] += sample[i * d + j]
+    for i in range(SAMPLE_POINTS + TRIAL_POINTS):
+        for j in range(d):
+            sample[i * d + j] -= <float>(axes[j] / <double>SAMPLE_POINTS)
+    for j in range(frame.width * d):
+        axes[j] = sample[j]
+    set_axes(frame, axes)
+    n_threads = threads_for(<double>SAMPLE_POINTS * frame.width * d, n_threads)
+    for _ in range(POWER_STEPS):
+        project(frame, sample, SAMPLE_POINTS, keys)
+        for axis in prange(frame.width, num_threads=n_threads, schedule="static"):
+            weigh_sample(frame, sample, keys, axis, axes + axis * d)
+        set_axes(frame, axes)
+
+
+cdef Py_ssize_t add_axes(
+    const Frame* frame, const float* keys, Py_ssize_t first, double limit, double* squares
+) noexcept nogil:
+    """Add AXIS_STEP axes to the squared distances of all pairs; count those within the limit."""
+    cdef Py_ssize_t n_within = 0, a, b, j
+    cdef float delta, square
+    for a in range(TRIAL_POINTS):
+        for b in range(a):
+            square = 0
+            for j in range(first, first + AXIS_STEP):
+                delta = keys[a * frame.stride + j] - keys[b * frame.stride + j]
+                square += delta * delta
+            squares[b] += square
+            n_within += squares[b] <= limit
+        squares += a
+    return n_within
+
+
+cdef void choose_width(Frame* frame, const float* keys, double* squares) noexcept nogil:
+    """Weigh longer keys against the checks that they spare, and against no projection at all."""
+    cdef Py_ssize_t n_pairs = TRIAL_POINTS * (TRIAL_POINTS - 1) // 2, d = frame.n_features
+    cdef Py_ssize_t width = 0, best = d, most = frame.width
+    cdef double limit = frame.squared_reach * frame.scale * frame.scale, cost, least = d
+    cdef double check = <double>CHECK_COST * d / n_pairs
+    memset(squares, 0, n_pairs * sizeof(double))
+    while width < most:
+        width += AXIS_STEP
+        cost = width + check * add_axes(frame, keys, width - AXIS_STEP, limit, squares)
+        # Searches a little beyond the reach are common, so the shortest keys are a false economy.
+        if cost < least and (width >= 2 * AXIS_STEP or width == most):
+            best, least = width, cost
+            memcpy(squares + n_pairs, squares, n_pairs * sizeof(double))
+    frame.width = best
+    if best < d:  # the cap is where the checks would cost as much as the keys
+        limit = value_of_rank(squares + n_pairs, n_pairs, <Py_ssize_t>(best / check))
+        frame.squared_cap = max(limit / frame.scale / frame.scale, frame.squared_reach)
+
+
+cdef Status find_projection(
+    Frame* frame, const Targets* targets, double* buffer, int n_threads
+) noexcept nogil:
+    cdef Py_ssize_t d = frame.n_features, n_points = SAMPLE_POINTS + TRIAL_POINTS, i
+    frame.width = min(d // 2, MOST_AXES) // AXIS_STEP * AXIS_STEP
+    frame.stride = n_panels(frame.width) * PANEL
+    frame.basis = <float*>allocate(d, frame.stride * sizeof(float))
+    cdef float* sample = <float*>allocate(n_points, (d + frame.stride) * sizeof(float))
+    cdef float* keys = sample + n_points * d
+    cdef double* numbers = <double*>allocate(
+        max(frame.width * d, TRIAL_POINTS * TRIAL_POINTS), sizeof(double)
+    )
+    cdef bint has_memory = frame.basis != NULL and sample != NULL and numbers != NULL
+    if has_memory:
+        memset(frame.basis, 0, d * frame.stride * sizeof(float))
+        for i in range(n_points):
+            place_in_frame(
+                frame, load_target(targets, spread_over(i, targets.count), buffer), sample + i * d
+            )
+        find_axes(frame, sample, keys, numbers, n_threads)
+        project(frame, sample + SAMPLE_POINTS * d, TRIAL_POINTS, keys)
+        choose_width(frame, keys, numbers)
+    release(sample)
+    release(numbers)
+    return OK if has_memory else NO_MEMORY
+
+
+cdef Status fit_frame(
+    Frame* frame, const Targets* targets, double squared_reach, int n_threads
+) noexcept nogil:
+    """Fit a new frame for searches within about this reach. On an error it is released."""
+    cdef Py_ssize_t d = targets.n_features
+    frame[0] = Frame(
+        n_features=d, width=d, stride=d, origin=<double*>allocate(d, sizeof(double)), scale=1,
+        basis=NULL, error=FLT_EPSILON, squared_reach=squared_reach, squared_cap=INFINITY,
+        n_fitted=targets.count,
+    )
+    cdef double* buffers = <double*>allocate(d, MIDDLE_POINTS * sizeof(double))
+    cdef Status status = OK if frame.origin != NULL and buffers != NULL else NO_MEMORY
+    if status == OK:
+        find_middle(frame, targets, buffers)
+    if status == OK and d > NARROW and targets.count >= FEWEST_PROJECTED:
+        status = find_projection(frame, targets, buffers, n_threads)
+    release(buffers)
+    if frame.width < d:  # each coordinate is a sum of d rounded products
+        frame.stride = n_panels(frame.width) * PANEL
+        frame.error *= 1 + (d + 2) * sqrt(frame.width)
+    else:
+        release(frame.basis)
+        frame.basis, frame.stride = NULL, d
+    if status != OK:
+        release_frame(frame)
+    return status

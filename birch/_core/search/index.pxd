@@ -1,0 +1,37 @@
+from libc.stdint cimport uint8_t
+
+from birch._core.base.runtime cimport Status, Watch
+from birch._core.search.cells cimport Cells
+from birch._core.search.frame cimport Frame
+from birch._core.search.targets cimport Query, Targets
+
+
+cdef enum:
+    FEWEST_TARGETS = 1024  # among fewer, finding a row's cells costs as much as trying them all
+    MOST_TIERS = 24  # each is at most a third of the one before
+    UNFILED = 255
+
+# What is known about some targets. All zeros is an index that knows nothing.
+cdef struct Index:
+    Frame frame
+    Cells tiers[MOST_TIERS]  # from the oldest and largest on
+    Py_ssize_t n_tiers
+    uint8_t* tier_of  # for each target, where its current key is
+    Py_ssize_t n_known  # targets from this number on are new
+    Py_ssize_t capacity  # of tier_of
+    Py_ssize_t n_moved  # of the known ones, since they were filed
+    double debt  # the cycles spent on searches without an index since it was last brought up to date
+    double squared_reach  # what most searches need, or 0 if the queries are to tell
+
+
+cdef inline void note_move(Index* index, Py_ssize_t target) noexcept nogil:
+    if target < index.n_known and index.tier_of[target] != UNFILED:
+        index.tier_of[target] = UNFILED
+        index.n_moved += 1
+
+
+cdef void clear_index(Index* index) noexcept nogil
+cdef void expect_rows(Index* index, const Targets* targets, Py_ssize_t n_rows) noexcept nogil
+cdef Status search_index(
+    Index* index, const Targets* targets, const Query* query, int n_threads, Watch* watch
+) noexcept nogil

@@ -1,0 +1,52 @@
+"""The index gives what brute force gives, however well or badly it can prune."""
+
+import numpy as np
+import pytest
+from helpers import blobs
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
+
+from birch._core.bindings.py_index import PointIndex
+
+
+def with_sentinels(rng, n, d):
+    X = rng.normal(size=(n, d))
+    X[rng.random(n) < 0.02, 0] = 1e38
+    return X
+
+
+POINTS = {
+    "gaussian": lambda rng, n, d: rng.normal(size=(n, d)),
+    "sorted groups": lambda rng, n, d: blobs(n, d, 30, spread=300, ordered=True)[0],
+    "a subspace": lambda rng, n, d: rng.normal(size=(n, 3)) @ rng.normal(size=(3, d)),
+    "far from zero": lambda rng, n, d: rng.normal(size=(n, d)) + 1e11,
+    "tiny": lambda rng, n, d: rng.normal(size=(n, d)) * 1e-100,
+    "all scales": lambda rng, n, d: rng.normal(size=(n, d)) * 10.0 ** rng.integers(-30, 30, (n, 1)),
+    "ties": lambda rng, n, d: rng.integers(3, size=(n, d)) * (np.arange(d) < 6) * 1.0,
+    "sentinels": with_sentinels,
+}
+
+
+@pytest.mark.parametrize("d", [1, 2, 7, 33, 200])
+@pytest.mark.parametrize("kind", POINTS)
+def test_near_and_far_rows_find_their_nearest_point(rng, kind, d):
+    points, strangers = np.split(POINTS[kind](rng, 5100, d), [5000])
+    near = points[rng.integers(5000, size=300)]
+    near[100:] += 0.125 * np.diff(near, axis=0)[99:]
+    index = PointIndex(points)
+    for X in near, strangers, near[:1]:
+        squares = cdist(X, points, "sqeuclidean")
+        found, least = index.nearest(X, 2, n_expected=10**9)
+        assert_allclose(least, squares.min(axis=1), rtol=1e-12)
+        assert_allclose(squares[np.arange(len(X)), found], least, rtol=1e-12)
+        assert_array_equal(found, PointIndex(points).nearest(X, 1)[0])
+        if kind == "ties":
+            assert_array_equal(found, squares.argmin(axis=1))
+
+
+@pytest.mark.parametrize("d", [2, 100])
+def test_float32_rows_find_what_their_float64_copies_do(rng, d):
+    points = rng.normal(size=(6000, d))
+    X = (points[:900] + rng.normal(0, 0.1, (900, d))).astype(np.float32)
+    index = PointIndex(points)
+    assert_array_equal(index.nearest(X, 0, 10**9), index.nearest(X.astype(np.float64), 0))
