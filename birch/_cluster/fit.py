@@ -1,6 +1,6 @@
 """The steps of a fit, whatever the method and wherever the rows lie."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
@@ -38,13 +38,16 @@ M = TypeVar("M", bound=Model)
 
 
 class Method(Protocol):
-    """A way to cluster a summary: a dataclass of the estimator's parameters that it needs."""
+    """A way to cluster a summary: a dataclass of the estimator's parameters that it needs.
+
+    It may also have ``adjusted_options(options, n_features)``, for the last word on a new tree.
+    """
 
     @property
     def refine_passes(self) -> Any: ...
     @property
-    def fewest_subclusters(self) -> int:
-        """What the default budget is raised to."""
+    def fewest_subclusters(self) -> int | None:
+        """What the default budget is raised to. None leaves the budget to `adjusted_options`."""
 
     @property
     def covariance(self) -> str:
@@ -126,9 +129,15 @@ def tree_options_for(method: Method, given: dict[str, Any]) -> dict[str, Any]:
     if _checks.is_auto(given["covariance"]):
         options["covariance"] = method.covariance
     has_own_bound = given["threshold"] is not None or given["memory_limit"] is not None
-    if _checks.is_auto(given["max_subclusters"]) and not has_own_bound:
-        options["max_subclusters"] = max(DEFAULT_SUBCLUSTERS, method.fewest_subclusters)
+    fewest = method.fewest_subclusters
+    if _checks.is_auto(given["max_subclusters"]) and not has_own_bound and fewest is not None:
+        options["max_subclusters"] = max(DEFAULT_SUBCLUSTERS, fewest)
     return options
+
+
+def new_tree(method: Method | None, options: dict[str, Any], n_features: int) -> CFTree:
+    adjusted = getattr(method, "adjusted_options", None)
+    return CFTree(n_features, **(adjusted(options, n_features) if adjusted else options))
 
 
 class Scan(NamedTuple):
@@ -137,14 +146,14 @@ class Scan(NamedTuple):
 
 
 def _scan(
-    options: dict[str, Any], is_sampled: bool, parts: Iterable[Rows], part: int
+    make_tree: Callable[[int], CFTree], is_sampled: bool, parts: Iterable[Rows], part: int
 ) -> Scan | None:
     scan = None
     for rows in parts:
         if rows.n_rows == 0:
             continue
         if scan is None:
-            tree = CFTree(rows.n_features, **options)
+            tree = make_tree(rows.n_features)
             scan = Scan(tree, Sample(rows.n_features) if is_sampled else None)
         if scan.sample is not None:
             scan.sample.follow(rows)
@@ -163,9 +172,12 @@ def _join_scans(*scans: Scan | None) -> Scan | None:
     return Scan(whole, Sample.joined(samples) if samples else None)
 
 
-def scan_source(source: Source, options: dict[str, Any], is_sampled: bool = False) -> Scan | None:
+def scan_source(
+    source: Source, options: dict[str, Any], is_sampled: bool = False, method: Method | None = None
+) -> Scan | None:
     """Phase 1. Return None if there are no rows."""
-    return source.read(partial(_scan, options, is_sampled), _join_scans, "tree")
+    make_tree = partial(new_tree, method, options)
+    return source.read(partial(_scan, make_tree, is_sampled), _join_scans, "tree")
 
 
 def fit_source(source: Source, method: Method, options: dict[str, Any], n_threads: int) -> Fit[Any]:
@@ -176,7 +188,7 @@ def fit_source(source: Source, method: Method, options: dict[str, Any], n_thread
             "iterator can be read only once. Give a list, or an object whose __iter__ starts "
             "again, or leave refine_passes at 'auto'."
         )
-    scan = scan_source(source, options, method.checks_itself and source.is_cheap_to_reread)
+    scan = scan_source(source, options, method.checks_itself and source.is_cheap_to_reread, method)
     if scan is None:
         raise ValueError("The batches hold no rows.")
     rereading = Rereading(source, scan.sample, n_threads)
