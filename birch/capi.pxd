@@ -13,6 +13,7 @@ cdef extern from "birch.h" nogil:
         BIRCH_MISMATCH, BIRCH_BAD_ARGUMENT
         BIRCH_EUCLIDEAN, BIRCH_MANHATTAN, BIRCH_INTERCLUSTER, BIRCH_INTRACLUSTER, BIRCH_DIAMETER
         BIRCH_VARIANCE, BIRCH_RADIUS, BIRCH_BALANCED
+        BIRCH_COSINE, BIRCH_GEOGRAPHIC
         BIRCH_SPHERICAL, BIRCH_DIAG, BIRCH_FULL
         BIRCH_WARD, BIRCH_AVERAGE, BIRCH_WEIGHTED, BIRCH_CENTROID, BIRCH_SINGLE, BIRCH_COMPLETE
         BIRCH_WEIGHT, BIRCH_SSE, BIRCH_MEAN
@@ -31,7 +32,7 @@ cdef extern from "birch.h" nogil:
         double threshold
         int64_t max_subclusters, memory_limit, page_size, branching_factor
         double outlier_weight_ratio
-        int32_t distance, absorption, covariance, merge_refinement, delay_split, n_threads
+        int32_t distance, absorption, covariance, merge_refinement, delay_split, n_threads, metric
 
     ctypedef struct birch_statistics:
         int64_t n_features, feature_size, n_samples, n_subclusters, n_outliers, n_rebuilds
@@ -106,6 +107,13 @@ cdef extern from "birch.h" nogil:
 
         birch_tree* (*tree_borrow)(object cftree) except NULL
         object (*tree_to_python)(birch_tree* tree)
+
+        birch_status (*to_sphere)(
+            const double* rows, int64_t n_rows, int64_t n_features, int32_t metric, double* points
+        ) noexcept nogil
+        birch_status (*from_sphere)(
+            const double* points, int64_t n_rows, int64_t n_features, int32_t metric, double* rows
+        ) noexcept nogil
 
     birch_options birch_default_options(int64_t n_features)
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from birch._cluster.centres import TreeCentres
 from birch._cluster.fit import Model, scan_source
 from birch._estimators.base import TreeEstimator
 from birch._input.partitions import Partitions
@@ -46,11 +47,12 @@ def predict(estimator: TreeEstimator[Any], X: Any) -> Any:
     """
     partitions, fitted = Partitions(X), estimator._clustered()
     fitted.columns.check(partitions.columns, type(estimator).__name__)
-    return partitions.labels(_predict, fitted.model, estimator._threads)
+    model = fitted.model.detached() if isinstance(fitted.model, TreeCentres) else fitted.model
+    return partitions.labels(_predict, model, fitted.tree.metric, estimator._threads)
 
 
 class _DaskSource:
-    is_cheap_to_reread, is_one_shot = True, False
+    is_cheap_to_reread, is_one_shot, metric = True, False, "euclidean"
 
     def __init__(self, X: Any, sample_weight: Any, n_threads: int = 0) -> None:
         self._partitions, self._n_threads = Partitions(X, sample_weight), n_threads
@@ -58,14 +60,14 @@ class _DaskSource:
 
     def read(self, job: Job[Result], combine: Callable[..., Result], purpose: str) -> Result:
         # Even a single result is combined, so that it is the same whether or not it was pickled.
-        return combine(self._partitions.reduce(_do, combine, job, self._n_threads))
+        return combine(self._partitions.reduce(_do, combine, job, self.metric, self._n_threads))
 
 
-def _do(index: int, rows: Rows, job: Job[Result], n_threads: int) -> Result:
-    rows.n_threads = n_threads
+def _do(index: int, rows: Rows, job: Job[Result], metric: str, n_threads: int) -> Result:
+    rows.metric, rows.n_threads = metric, n_threads
     return job([rows], index)
 
 
-def _predict(rows: Rows, model: Model, n_threads: int) -> np.ndarray:
-    rows.n_threads = n_threads
+def _predict(rows: Rows, model: Model, metric: str, n_threads: int) -> np.ndarray:
+    rows.metric, rows.n_threads = metric, n_threads
     return model.predict(rows)

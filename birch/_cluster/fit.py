@@ -8,8 +8,10 @@ from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
 import numpy as np
 
 from birch import _checks
+from birch._cluster.centres import TreeCentres
 from birch._cluster.numbering import matching_numbers
 from birch._cluster.passes import Rereading, moving_passes
+from birch._core.bindings import py_arrays
 from birch._input.columns import Columns
 from birch._input.rows import Rows
 from birch._input.sample import Sample
@@ -29,7 +31,6 @@ class Model(Protocol):
     def subclusters(self) -> ClusterFeatures: ...
     @property
     def means(self) -> np.ndarray: ...
-    def renumbered(self, numbers: np.ndarray) -> Self: ...
     def predict(self, rows: Rows) -> np.ndarray: ...
     def labelled(self, rows: Rows, are_all_rows: bool) -> tuple[Self, np.ndarray]: ...
 
@@ -58,8 +59,8 @@ class Method(Protocol):
         """Whether `fit` wants a sample of the rows."""
 
     @property
-    def keeps_numbers(self) -> bool:
-        """Whether its clusters take the numbers of the previous model's."""
+    def shows_the_tree(self) -> bool:
+        """Whether its clusters are the subclusters, just as they are."""
 
     def check(self) -> None: ...
     def fit(
@@ -84,10 +85,20 @@ class Fit(Generic[M]):
     labels: np.ndarray | None = None
     numbering: Numbering | None = None
 
+    @property
+    def is_current(self) -> bool:
+        if isinstance(self.model, TreeCentres):
+            return self.model.revision == self.tree._handle.revision
+        return self.model is not None
+
     def clustered(self, method: Method, n_threads: int, rereading: Rereading | None = None) -> Self:
-        model = method.fit(self.tree, _checked_subclusters(self.tree), n_threads, rereading)
-        if not method.keeps_numbers:
+        if _shows_the_tree(method) and self.tree._is_numbered:
+            if self.tree._is_small:
+                _checked_subclusters(self.tree._on_points()._by_number())
+            model: Any = TreeCentres(self.tree, self.tree._handle.revision)
             return replace(self, model=model, labels=None, numbering=None)
+        tree = self.tree._on_points()
+        model = method.fit(tree, _checked_subclusters(tree.subclusters()), n_threads, rereading)
         described = repr(method)
         if self.numbering is not None and self.numbering.method == described:
             model = model.renumbered(matching_numbers(model.means, self.numbering.means, n_threads))
@@ -100,19 +111,31 @@ class Fit(Generic[M]):
 
     @cached_property
     def shown_means(self) -> np.ndarray:
-        return self._shown(self.model and self.model.means)
+        model: Any = self.model
+        return self._shown(model.clusters)
 
     @cached_property
     def shown_subcluster_means(self) -> np.ndarray:
-        return self._shown(self.model and self.model.subclusters.means)
+        model: Any = self.model
+        is_same = model.subclusters is model.clusters
+        return self.shown_means if is_same else self._shown(model.subclusters)
 
-    def _shown(self, means: Any) -> np.ndarray:
+    @cached_property
+    def shown_merges(self) -> np.ndarray | None:
+        model: Any = self.model
+        merges = model.hierarchy.merges
+        if merges is None or self.tree.metric == "euclidean":
+            return merges
+        heights = py_arrays.lengths_of(np.square(merges[:, 2]), self.tree.metric)
+        return np.column_stack([merges[:, :2], heights, merges[:, 3]])
+
+    def _shown(self, features: ClusterFeatures) -> np.ndarray:
         """Return a copy in the precision of the rows, which users may change as they like."""
-        return np.array(means, np.float32 if self.columns.is_float32 else np.float64, order="C")
+        dtype = np.float32 if self.columns.is_float32 else np.float64
+        return np.array(features._shown_in(self.tree.metric).means, dtype, order="C")
 
 
-def _checked_subclusters(tree: CFTree) -> ClusterFeatures:
-    features = tree.subclusters()
+def _checked_subclusters(features: ClusterFeatures) -> ClusterFeatures:
     if len(features) == 0:
         raise ValueError("There are no rows to cluster: none were given, or all weights are zero.")
     looks_tiny = np.abs(features.means[0]).max() < _SMALLEST_SCALE
@@ -154,7 +177,7 @@ def _scan(
             continue
         if scan is None:
             tree = make_tree(rows.n_features)
-            scan = Scan(tree, Sample(rows.n_features) if is_sampled else None)
+            scan = Scan(tree, Sample(tree._on_points().n_features) if is_sampled else None)
         if scan.sample is not None:
             scan.sample.follow(rows)
         scan.tree._insert(rows)
@@ -191,5 +214,14 @@ def fit_source(source: Source, method: Method, options: dict[str, Any], n_thread
     scan = scan_source(source, options, method.checks_itself and source.is_cheap_to_reread, method)
     if scan is None:
         raise ValueError("The batches hold no rows.")
+    source.metric = scan.tree.metric
     rereading = Rereading(source, scan.sample, n_threads)
     return Fit(scan.tree, source.columns).clustered(method, n_threads, rereading)
+
+
+def _shows_the_tree(method: Any) -> bool:
+    return (
+        not getattr(method, "keeps_numbers", True)
+        and method.outlier_radius_factor is None
+        and not moving_passes(method.refine_passes)
+    )

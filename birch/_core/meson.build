@@ -29,7 +29,7 @@ common = {
 # once per vector level, and __init__.py picks the level that the CPU has.
 layers = {
   'base': {'portable': ['runtime']},
-  'geometry': {'vectorised': ['limits', 'tables', 'partners', 'grouping', 'euclidean']},
+  'geometry': {'vectorised': ['limits', 'tables', 'partners', 'grouping', 'sphere', 'euclidean']},
   'search': {
     'portable': ['assign', 'metrics', 'index'],
     'vectorised': ['nearest', 'frame', 'cells', 'probe', 'exhaustive'],
@@ -37,7 +37,8 @@ layers = {
   'nodes': {'portable': ['options', 'pages', 'workspace', 'routing', 'split', 'leaves']},
   'tree': {
     'portable': [
-      'schedule', 'threshold', 'rebuild', 'tree', 'budget', 'insert', 'blocks', 'phases',
+      'schedule', 'threshold', 'rebuild', 'tree', 'budget', 'insert', 'blocks', 'lookup', 'drafts',
+      'numbered', 'phases',
     ],
   },
   'cluster': {

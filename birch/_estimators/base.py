@@ -100,7 +100,7 @@ class TreeEstimator(BaseEstimator, Generic[M]):
                 fit = Fit(tree, source.columns)
             columns = fit.columns.joined(source.columns, type(self).__name__)
             fit = Fit(fit.tree, columns, numbering=fit.numbering)
-            if self.compute_labels:
+            if self.compute_labels and fit.tree._is_small:  # so it can be copied, to undo an error
                 with fit.tree._undone_on(BaseException):
                     source.apply(fit.tree._insert, "tree")
                     fit = fit.clustered(method, self._threads)
@@ -112,6 +112,8 @@ class TreeEstimator(BaseEstimator, Generic[M]):
             finally:  # Ctrl-C keeps some rows, and the clusters must then be redone too
                 if fit.tree.n_samples > n_before:
                     self._fitted = fit
+            if self.compute_labels:
+                self._fitted = source.apply(fit.clustered(method, self._threads).labelled, "labels")
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -140,7 +142,10 @@ class TreeEstimator(BaseEstimator, Generic[M]):
 
     @property
     def subclusters_(self) -> ClusterFeatures:
-        return self._model().subclusters
+        return self._shown(self._model().subclusters)
+
+    def _shown(self, features: Any) -> Any:
+        return None if features is None else features._shown_in(self._learnt().tree.metric)
 
     def _fit_array(self, X: Any, sample_weight: Any, compute_labels: bool) -> Fit[M]:
         with self._lock():
@@ -189,10 +194,10 @@ class TreeEstimator(BaseEstimator, Generic[M]):
 
     def _clustered(self) -> Fit[M]:
         """Return the fit with its model, for which rows from partial_fit may still be waiting."""
-        if (fit := self._learnt()).model is not None:
+        if (fit := self._learnt()).is_current:
             return fit
         with self._lock():
-            if (fit := self._learnt()).model is None:
+            if not (fit := self._learnt()).is_current:
                 self._fitted = fit = fit.clustered(self._checked_method(), self._threads)
             return fit
 
@@ -210,7 +215,7 @@ class TreeEstimator(BaseEstimator, Generic[M]):
     ) -> Result:
         fit, source = self._clustered(), self._open(X, sample_weight)
         fit.columns.check(source.columns, type(self).__name__)
-        model = fit.model
+        model, source.rows.metric = fit.model, fit.tree.metric
         assert model is not None
         return source.apply(lambda rows: question(model, rows), purpose)
 

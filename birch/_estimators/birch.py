@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from birch._cluster.agglomerative import Agglomeration
-from birch._cluster.centres import Centres
+from birch._cluster.labelling import CentreModel
 from birch._estimators.centres import CentreEstimator
 from birch._summary.features import ClusterFeatures
 
@@ -22,8 +22,8 @@ class Birch(CentreEstimator):
         shows no clear number. With None each subcluster is a cluster, unless ``max_diameter``
         or ``distance_threshold`` is given. A scikit-learn clusterer is cloned and fitted to the
         subclusters, with their weights if it takes them.
-    threshold, branching_factor
-        See :class:`CFTree`.
+    metric, threshold, branching_factor
+        See :class:`CFTree`. Every length, given or returned, is in the metric's unit.
     compute_labels : bool, default=True
         Whether fitting sets ``labels_``. It never changes the clusters.
     linkage : {"ward", "average", "weighted", "centroid", "single", "complete"}
@@ -91,6 +91,7 @@ merge_refinement, delay_split, outlier_weight_ratio, n_threads
         self,
         *,
         n_clusters: Any = 3,
+        metric: str = "euclidean",
         threshold: float | None = None,
         branching_factor: int | None = None,
         compute_labels: bool = True,
@@ -116,11 +117,11 @@ merge_refinement, delay_split, outlier_weight_ratio, n_threads
 
     @property
     def linkage_matrix_(self) -> np.ndarray | None:
-        return self._model().hierarchy.merges
+        return self._clustered().shown_merges
 
     @property
     def linkage_features_(self) -> ClusterFeatures | None:
-        return self._model().hierarchy.features
+        return self._shown(self._model().hierarchy.features)
 
     @property
     def clusterer_(self) -> Any:
@@ -137,7 +138,7 @@ merge_refinement, delay_split, outlier_weight_ratio, n_threads
         with under a quarter of the typical row's cluster's weight are measured from the nearest
         heavier cluster. The scores are finite.
         """
-        return self._ask(Centres.outlier_scores, X)
+        return self._ask(CentreModel.outlier_scores, X)
 
-    def _landmarks(self, model: Centres) -> np.ndarray:
-        return model.subclusters.means
+    def _landmarks(self, model: CentreModel) -> np.ndarray:
+        return model.subcluster_means

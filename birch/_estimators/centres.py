@@ -5,13 +5,18 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 
-from birch._cluster.centres import Centres, distances_to
+from birch import _checks
+from birch._cluster.centres import Centres, TreeCentres
+from birch._cluster.labelling import CentreModel, distances_to
 from birch._estimators.base import TreeEstimator
 from birch._summary.features import ClusterFeatures
 
 
 class CentreEstimator(
-    ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, TreeEstimator[Centres]
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+    ClusterMixin,
+    TreeEstimator[Centres | TreeCentres],
 ):
     # ClusterMixin's own version would need compute_labels, and takes no weights by position.
     fit_predict = TreeEstimator.fit_predict
@@ -22,15 +27,15 @@ class CentreEstimator(
 
     @property
     def clusters_(self) -> ClusterFeatures:
-        return self._model().clusters
+        return self._shown(self._model().clusters)
 
     @property
     def n_clusters_(self) -> int:
-        return len(self._model().clusters)
+        return self._model().n_clusters
 
     @property
     def inertia_(self) -> float:
-        return self._model().inertia
+        return self._model().shown_inertia
 
     @property
     def subcluster_centers_(self) -> np.ndarray:
@@ -40,7 +45,7 @@ class CentreEstimator(
     def subcluster_labels_(self) -> np.ndarray:
         return self._model().subcluster_labels
 
-    def _landmarks(self, model: Centres) -> np.ndarray:
+    def _landmarks(self, model: CentreModel) -> np.ndarray:
         """Return the points to which `transform` measures."""
         return model.means
 
@@ -58,18 +63,27 @@ class CentreEstimator(
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the negative SSE of the rows about their clusters' centres. Outliers count too."""
-        return -self._ask(Centres.sse, X, sample_weight)
+        return -self._ask(CentreModel.sse, X, sample_weight)
 
     def predict_subcluster(self, X: Any) -> np.ndarray:
         """Return the index of each row's nearest subcluster in ``subcluster_centers_``."""
-        return self._ask(Centres.nearest_subclusters, X)
+        return self._ask(lambda model, rows: model.nearest_subclusters(rows), X)
 
-    def representatives(self, X: Any) -> np.ndarray:
-        """Return, for each cluster, the index of its member in X that is nearest its centre.
+    def members(self, X: Any) -> list[np.ndarray]:
+        """Return, for each cluster, the indices of the rows of X that it gets, in their order."""
+        return self._ask(CentreModel.members, X)
 
-        A cluster with no member in X gets the nearest row.
+    def representatives(self, X: Any, n: int | None = None) -> np.ndarray | list[np.ndarray]:
+        """Return, for each cluster, the indices of its members in X that are nearest its centre.
+
+        With ``n``, the result is a list with an array for each cluster: up to ``n`` members, the
+        nearest first. Without it, the result is an array of one index for each cluster, and a
+        cluster with no member in X gets the nearest row.
         """
-        return self._ask(Centres.representatives, X)
+        if n is None:
+            return self._ask(CentreModel.representatives, X)
+        most = _checks.integer("n", n)
+        return self._ask(lambda model, rows: model.nearest_members(rows, most), X)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -19,7 +19,8 @@ class BirchKMeans(CentreEstimator):
     n_init : int or "auto", default=10
         The number of runs from drawn seeds. "auto" is 1, as in scikit-learn.
     max_iter : int, default=300
-        The most steps in a run: Lloyd's, those after swaps, and those that "auto" takes on the rows.
+        The most steps in a run: Lloyd's, those after swaps, and those that "auto" takes on the
+        rows.
     tol : float, default=1e-4
         A run ends when the centres' squared shifts add up to at most this share of the mean
         variance of the columns.
@@ -29,7 +30,7 @@ class BirchKMeans(CentreEstimator):
         fine enough for the clusters, and otherwise as many passes as pay.
     compute_labels, verbose
         See :class:`Birch`.
-    threshold, max_subclusters, memory_limit, page_size, branching_factor, distance, \
+    metric, threshold, max_subclusters, memory_limit, page_size, branching_factor, distance, \
 absorption, covariance, merge_refinement, delay_split, outlier_weight_ratio, n_threads
         See :class:`CFTree`. The default budget is raised to 20 subclusters per cluster.
 
@@ -63,6 +64,7 @@ absorption, covariance, merge_refinement, delay_split, outlier_weight_ratio, n_t
         random_state: Any = None,
         refine_passes: int | str = "auto",
         compute_labels: bool = True,
+        metric: str = "euclidean",
         threshold: float | None = None,
         max_subclusters: int | str | None = "auto",
         memory_limit: int | None = None,

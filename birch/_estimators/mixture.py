@@ -1,6 +1,6 @@
 """The Gaussian mixture estimator."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import DensityMixin
@@ -11,6 +11,7 @@ from birch._cluster.mixture.method import ExpectationMaximisation
 from birch._cluster.mixture.model import Mixture
 from birch._estimators.base import TreeEstimator
 from birch._input.rows import Rows
+from birch._summary.tree import CFTree
 
 
 class BirchGaussianMixture(DensityMixin, TreeEstimator[Mixture]):
@@ -69,6 +70,7 @@ absorption, merge_refinement, delay_split, outlier_weight_ratio, n_threads
     _method_type = ExpectationMaximisation
     # As GaussianMixture. scikit-learn takes sparse input with predict_proba to mean a classifier.
     _takes_sparse = False
+    metric = "euclidean"  # not a parameter: Gaussians do not live on a sphere
 
     def __init__(
         self,
@@ -136,6 +138,12 @@ absorption, merge_refinement, delay_split, outlier_weight_ratio, n_threads
     @property
     def lower_bound_(self) -> float:
         return float(np.append(-np.inf, self._model().bounds)[-1])
+
+    def fit_tree(self, tree: CFTree) -> Self:
+        """Fit to a copy of a finished tree, whose own parameters stand. Sets no ``labels_``."""
+        if isinstance(tree, CFTree) and tree.metric != "euclidean":
+            raise ValueError(f"A Gaussian mixture needs a Euclidean tree, not a {tree.metric} one.")
+        return super().fit_tree(tree)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the probability of each component for each row."""

@@ -13,6 +13,7 @@ from birch._core.bindings.py_arrays import (
     LARGEST_WEIGHT,
     find_bad_row,
     find_bad_weight,
+    points_of,
 )
 from birch._input.arrays import Array, List, Reader, Source, Sparse
 from birch._input.cells import BadCell
@@ -42,6 +43,7 @@ class Rows:
         self.is_float32 = self.n_rows > 0 and self._source.is_float32
         self.n_threads = n_threads
         self.name = "X"  # in messages
+        self.metric = "euclidean"  # under the others, chunks hold points on the unit sphere
         self.is_checked = False
         self.listeners: list[Callable[[Chunk], Any]] = []
         self._weights = None if sample_weight is None else _open_weights(sample_weight, self.n_rows)
@@ -98,8 +100,23 @@ class Rows:
             chunk = Chunk(span, self._read(read, span), weights)
             if not (self.is_checked and self._is_steady):
                 self._check_values(chunk)
-            yield chunk
+            yield chunk if self.metric == "euclidean" else self._on_sphere(chunk)
         self.is_checked = True
+
+    def _on_sphere(self, chunk: Chunk) -> Chunk:
+        points, row = points_of(chunk.X, self.metric, self.n_threads)
+        if row < 0:
+            return chunk._replace(X=points)
+        if self.metric == "cosine":
+            raise ValueError(
+                f"Row {chunk.span.start + row} of {self.name} is all zeros, so it has no direction "
+                "for the cosine metric. Leave it out."
+            )
+        raise ValueError(
+            f"{self.name} has the latitude {chunk.X[row, 0]:g} at "
+            f"{self._place(chunk.span.start + row, 0)}, beyond ±90. Latitude comes first and "
+            "longitude second: are the columns swapped?"
+        )
 
     def _read(self, read: Reader, span: slice) -> np.ndarray:
         try:

@@ -1,13 +1,14 @@
 """All the rows of a fit, wherever they lie, behind one way to read them."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
 from typing import Any, Protocol, TypeVar
 
 from tqdm.auto import tqdm
 
 from birch._input.batches import is_one_shot, is_sequence, open_batches
 from birch._input.columns import Columns
-from birch._input.rows import Rows
+from birch._input.rows import Chunk, Rows
 
 Result = TypeVar("Result")
 # Reads parts of the rows in order. The number tells it from the jobs that read the other parts.
@@ -15,6 +16,8 @@ Job = Callable[[Iterable[Rows], int], Result]
 
 
 class Source(Protocol):
+    metric: str  # of the rows that it hands to a job
+
     @property
     def columns(self) -> Columns:
         """Known once the rows have been read."""
@@ -35,25 +38,28 @@ def with_progress(
     parts: Iterable[Rows], purpose: str | None, n_rows: int | None = None
 ) -> Iterator[Rows]:
     """Pass the parts on for one reading, under a progress bar if there is a purpose to show."""
-    bar = purpose and tqdm(desc=purpose, total=n_rows, unit=" rows", unit_scale=True)
-    try:
-        for rows in parts:
-            rows.listeners = [lambda chunk: bar.update(len(chunk.X))] if purpose else []
-            yield rows
-    finally:
+    with ExitStack() as stack:
+        listeners: list[Callable[[Chunk], Any]] = []
         if purpose:
-            bar.close()
+            bar = stack.enter_context(
+                tqdm(desc=purpose, total=n_rows, unit=" rows", unit_scale=True)
+            )
+            listeners.append(lambda chunk: bar.update(len(chunk.X)))
+        for rows in parts:
+            rows.listeners = list(listeners)
+            yield rows
 
 
 class ArraySource:
     """One array or frame, in memory or on disk."""
 
-    is_cheap_to_reread, is_one_shot = True, False
+    is_cheap_to_reread, is_one_shot, metric = True, False, "euclidean"
 
     def __init__(self, rows: Rows, verbose: bool) -> None:
         self.rows, self.verbose, self.columns = rows, verbose, Columns.of(rows)
 
     def read(self, job: Job[Result], combine: Any, purpose: str) -> Result:
+        self.rows.metric = self.metric
         return job(self._parts(purpose), 0)
 
     def apply(self, job: Callable[[Rows], Result], purpose: str | None) -> Result:
@@ -68,6 +74,7 @@ class BatchSource:
     """A stream of batches, which must agree on their columns and, if read again, on their size."""
 
     columns: Columns
+    metric = "euclidean"
 
     def __init__(
         self, batches: Any, owner: str, n_threads: int, verbose: bool, takes_sparse: bool
@@ -88,7 +95,7 @@ class BatchSource:
             if n_rows == 0 and self.n_rows is None:
                 self.columns = Columns.of(rows)
             self.columns = self.columns.joined(Columns.of(rows), self.owner)
-            n_rows += rows.n_rows
+            rows.metric, n_rows = self.metric, n_rows + rows.n_rows
             yield rows
         if self.n_rows not in (None, n_rows):
             raise ValueError(f"The batches held {self.n_rows} rows at first, but {n_rows} now.")

@@ -20,6 +20,7 @@ _CENTRES = (
     ("linkage_matrix", "linkage_matrix_", None),
     ("clusterer", "clusterer_", None),
     ("gap_strength", None, None),
+    ("row_inertia", None, None),
 )
 _GAUSSIANS = (
     ("subclusters", "subclusters_", None),
@@ -40,6 +41,8 @@ _NOW_DERIVED = (
 def upgrade_estimator(attributes: dict[str, Any]) -> dict[str, Any]:
     """Take out what was fitted. The rest are settings."""
     rest: dict[Any, Any] = {"refine_passes": "auto"} | attributes  # the mixture had none
+    if "n_components" not in rest:
+        rest["metric"] = "euclidean"
     if "tree_" not in rest:
         return {"birch_format": 2, "settings": rest, "fit": None}
     is_mixture, has_model = "n_components" in rest, "subclusters_" in rest

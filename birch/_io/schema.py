@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from birch._cluster.centres import Centres, Hierarchy
+from birch._cluster.centres import Centres, Hierarchy, TreeCentres
 from birch._cluster.fit import Fit, Method, Numbering
 from birch._cluster.mixture.gaussians import Gaussians
 from birch._cluster.mixture.method import ExpectationMaximisation
@@ -38,14 +38,13 @@ def upgrade_estimator(state: State) -> State:
 
 def _export_fit(fit: Fit[Any], method: Method) -> State:
     numbers_hold = fit.numbering is not None and fit.numbering.method == repr(method)
-    export_model = _export_mixture if isinstance(fit.model, Mixture) else _export_centres
     return {
         "tree": fit.tree,
         "feature_names": fit.columns.names,
         "is_float32": fit.columns.is_float32,
         "labels": fit.labels,
         "numbered_centres": fit.numbering.means if fit.numbering and numbers_hold else None,
-        "model": None if fit.model is None else export_model(fit.model),  # type: ignore[arg-type]
+        "model": _export_model(fit.model) if fit.is_current else None,
     }
 
 
@@ -53,24 +52,39 @@ def restore_fit(state: Mapping[str, Any], method: Method) -> Fit[Any]:
     tree, names, numbered = state["tree"], state["feature_names"], state["numbered_centres"]
     if not isinstance(tree, CFTree):
         raise ValueError("the model has no tree.")
-    d, model = tree.n_features, state["model"]
-    _require_shapes((names, (d,)), (numbered, (*np.shape(numbered)[:1], d)), may_be_none=True)
+    d, width, model = tree.n_features, tree._on_points().n_features, state["model"]
+    _require_shapes((names, (d,)), (numbered, (*np.shape(numbered)[:1], width)), may_be_none=True)
     if model is not None:
-        is_mixture = isinstance(method, ExpectationMaximisation)
-        model = (_restore_mixture if is_mixture else _restore_centres)(model, d)
-        _require_shapes((model.subclusters.means, (len(model.subclusters), d)))
+        model = _restore_model(model, tree, isinstance(method, ExpectationMaximisation))
     numbering = None if numbered is None else Numbering(repr(method), numbered)
     return Fit(
         tree, Columns(d, names, bool(state["is_float32"])), model, state["labels"], numbering
     )
 
 
+def _export_model(model: Any) -> State:
+    if isinstance(model, TreeCentres):
+        return {"subclusters": None, "row_inertia": model.row_inertia}
+    return _export_mixture(model) if isinstance(model, Mixture) else _export_centres(model)
+
+
+def _restore_model(state: Mapping[str, Any], tree: CFTree, is_mixture: bool) -> Any:
+    if state["subclusters"] is None and tree._is_numbered and not is_mixture:
+        return TreeCentres(tree, tree._handle.revision, state["row_inertia"])
+    width = tree._on_points().n_features
+    _require_shapes((state["subclusters"].means, (len(state["subclusters"]), width)))
+    if is_mixture:
+        return _restore_mixture(state, width)
+    return _restore_centres(state, width, tree.metric)
+
+
 def _export_centres(model: Centres) -> State:
     return {
         "subclusters": model.subclusters,
         "subcluster_labels": model.subcluster_labels,
-        "clusters": model.clusters,
+        "clusters": None if model.clusters is model.subclusters else model.clusters,
         "inertia": model.inertia,
+        "row_inertia": model.row_inertia,
         "labels_by_subcluster": model.labels_by_subcluster,
         "radius_factor": model.radius_factor,
         "n_iter": model.n_iter,
@@ -81,11 +95,13 @@ def _export_centres(model: Centres) -> State:
     }
 
 
-def _restore_centres(state: Mapping[str, Any], d: int) -> Centres:
+def _restore_centres(state: Mapping[str, Any], d: int, metric: str) -> Centres:
     model = Centres(
+        metric=metric,
+        row_inertia=state["row_inertia"],
         subclusters=state["subclusters"],
         subcluster_labels=state["subcluster_labels"],
-        clusters=state["clusters"],
+        clusters=state["subclusters" if state["clusters"] is None else "clusters"],
         inertia=state["inertia"],
         labels_by_subcluster=state["labels_by_subcluster"],
         radius_factor=state["radius_factor"],
@@ -98,7 +114,7 @@ def _restore_centres(state: Mapping[str, Any], d: int) -> Centres:
         ),
     )
     _require_shapes(
-        (model.means, (len(model.clusters), d)),
+        (model.clusters.means, (len(model.clusters), d)),
         (model.subcluster_labels, (len(model.subclusters),)),
     )
     return model

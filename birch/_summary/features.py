@@ -49,6 +49,10 @@ class ClusterFeatures:
 
     Indexing by an integer, a slice, a mask or a list gives another ``ClusterFeatures``.
 
+    Those of a tree with the cosine or the geographic ``metric`` give their means as rows of that
+    metric, and radii, diameters and distances as its lengths. Their ``sse`` sums 1 − cosine, or
+    squared kilometres. Their other properties speak of the rows' points on the unit sphere.
+
     Parameters
     ----------
     weights : array-like of shape (n,)
@@ -69,8 +73,9 @@ class ClusterFeatures:
     __module__ = "birch"  # where pickles look for it
 
     _table: np.ndarray
-    n_features: int
+    _width: int  # of the means in the table
     covariance: str
+    metric: str = "euclidean"
 
     def __init__(self, weights: Any, means: Any, sse: Any = None) -> None:
         means = as_matrix(means, "means")
@@ -78,7 +83,7 @@ class ClusterFeatures:
         sse = np.zeros(n) if sse is None else np.asarray(sse, dtype=np.float64)
         if np.shape(weights) != (n,) or sse.shape not in ((n,), (n, d), (n, d, d)):
             raise ValueError(f"weights and sse do not fit means of shape {means.shape}.")
-        self.n_features, self.covariance = d, {1: "spherical", 2: "diag", 3: "full"}[sse.ndim]
+        self._width, self.covariance = d, {1: "spherical", 2: "diag", 3: "full"}[sse.ndim]
         trace = np.einsum(("i->i", "ij->i", "ijj->i")[sse.ndim - 1], sse)
         scatter = [sse.reshape(n, -1)] if sse.ndim > 1 else []
         table = np.column_stack([np.asarray(weights, np.float64), trace, means, *scatter])
@@ -87,9 +92,12 @@ class ClusterFeatures:
             self._table[:, _MEAN + d :] = _check_matrices(sse).reshape(n, -1)
 
     @classmethod
-    def _wrap(cls, table: np.ndarray, n_features: int, covariance: str) -> Self:
+    def _wrap(
+        cls, table: np.ndarray, width: int, covariance: str, metric: str = "euclidean"
+    ) -> Self:
         features = cls.__new__(cls)
-        features._table, features.n_features, features.covariance = table, n_features, covariance
+        features._table, features._width = table, width
+        features.covariance, features.metric = covariance, metric
         return features
 
     @classmethod
@@ -99,7 +107,11 @@ class ClusterFeatures:
         )
 
     def _like(self, table: np.ndarray) -> Self:
-        return self._wrap(table, self.n_features, self.covariance)
+        return self._wrap(table, self._width, self.covariance, self.metric)
+
+    def _shown_in(self, metric: str) -> Self:
+        """Return the same features of points on the sphere, as they read under a metric."""
+        return self._wrap(self._table, self._width, self.covariance, metric)
 
     @classmethod
     def from_points(cls, X: Any, sample_weight: Any = None, covariance: str = "spherical") -> Self:
@@ -115,9 +127,9 @@ class ClusterFeatures:
     @classmethod
     def concatenate(cls, parts: "list[ClusterFeatures]") -> Self:
         """Return the entries of several sets of features, one set after another."""
-        kinds = {(part.n_features, part.covariance) for part in parts}
+        kinds = {(part._width, part.covariance, part.metric) for part in parts}
         if len(kinds) != 1:
-            raise ValueError("The features must have one width and one covariance.")
+            raise ValueError("The features must have one width, one covariance and one metric.")
         return cls._wrap(np.concatenate([part._table for part in parts]), *kinds.pop())
 
     def __len__(self) -> int:
@@ -133,11 +145,22 @@ class ClusterFeatures:
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"table": self._table, "n_features": self.n_features, "covariance": self.covariance}
+        return {
+            "table": self._table,
+            "n_features": self._width,
+            "covariance": self.covariance,
+            "metric": self.metric,
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._table = state["table" if "table" in state else "_table"]  # the latter in format 1
-        self.n_features, self.covariance = state["n_features"], state["covariance"]
+        self._width, self.covariance = state["n_features"], state["covariance"]
+        self.metric = state.get("metric", "euclidean")
+
+    @property
+    def n_features(self) -> int:
+        """The width of the rows, and of the means."""
+        return 2 if self.metric == "geographic" else self._width
 
     @property
     def weights(self) -> np.ndarray:
@@ -147,17 +170,32 @@ class ClusterFeatures:
     @property
     def means(self) -> np.ndarray:
         """μ, of shape (len, n_features)."""
-        return self._table[:, _MEAN : _MEAN + self.n_features]
+        if self.metric == "euclidean":
+            return self._points
+        return py_arrays.rows_at(self._points, self.metric)
+
+    @property
+    def _points(self) -> np.ndarray:
+        return self._table[:, _MEAN : _MEAN + self._width]
 
     @property
     def sse(self) -> np.ndarray:
         """The scalar S, of shape (len,): squared distances to the mean, summed."""
-        return self._table[:, 1]
+        if self.metric == "euclidean":
+            return self._table[:, 1]
+        return self.weights * self.radii ** (1 if self.metric == "cosine" else 2)
 
     @property
     def radii(self) -> np.ndarray:
         """√(S/n): the root mean squared distance of the rows to their mean."""
-        return np.sqrt(self.sse / self.weights)
+        if self.metric == "euclidean":
+            return np.sqrt(self.sse / self.weights)
+        return py_arrays.lengths_of(self._squared_chords(), self.metric)
+
+    def _squared_chords(self) -> np.ndarray:
+        """Return the mean squared distance of points on the sphere to their centre on it."""
+        variances = np.minimum(self._table[:, 1] / self.weights, 1)
+        return 2 * variances / (1 + np.sqrt(1 - variances))  # 2 − 2·|μ|, with its digits
 
     @property
     def diameters(self) -> np.ndarray:
@@ -165,27 +203,32 @@ class ClusterFeatures:
 
         Below a weight of 2 it is twice the radius, which meets that formula at 2.
         """
-        return py_arrays.diameters(self.weights, self.sse)
+        return self._as_lengths(py_arrays.diameters(self.weights, self._table[:, 1]))
+
+    def _as_lengths(self, distances: np.ndarray) -> np.ndarray:
+        if self.metric == "euclidean":
+            return distances
+        return py_arrays.lengths_of(np.square(distances), self.metric)
 
     @property
     def covariances(self) -> np.ndarray:
         """S/n, shaped as in ``GaussianMixture``: the mean variance per axis for ``spherical``,
         a vector for ``diag``, a matrix for ``full``."""
-        d = self.n_features
+        d = self._width
         if self.covariance == "spherical":
-            return self.sse / self.weights / d
+            return self._table[:, 1] / self.weights / d
         flat = self._table[:, _MEAN + d :] / self.weights[:, None]
         return flat if self.covariance == "diag" else flat.reshape(-1, d, d)
 
     @property
     def linear_sums(self) -> np.ndarray:
         """The paper's LS = n·μ."""
-        return self.weights[:, None] * self.means
+        return self.weights[:, None] * self._points
 
     @property
     def square_sums(self) -> np.ndarray:
         """The paper's SS = S + n·‖μ‖². For display: far from the origin it has lost S."""
-        return self.sse + self.weights * np.square(self.means).sum(axis=1)
+        return self._table[:, 1] + self.weights * np.square(self._points).sum(axis=1)
 
     def total(self) -> Self:
         """Return the union of all entries as one entry, or none if there are none."""
@@ -197,14 +240,14 @@ class ClusterFeatures:
         if labels.shape != (len(self),):
             raise ValueError(f"Expected {len(self)} labels, not an array of shape {labels.shape}.")
         kind, k = COVARIANCE_CODES[self.covariance], labels.max(initial=-1) + 1
-        return self._like(py_arrays.group_features(self._table, self.n_features, kind, labels, k))
+        return self._like(py_arrays.group_features(self._table, self._width, kind, labels, k))
 
     def _add_rows(self, X: np.ndarray, weights: np.ndarray | None, labels: np.ndarray) -> None:
         """Add each checked row to the entry of its label, unless that is negative."""
         py_arrays.group_rows(self._table, COVARIANCE_CODES[self.covariance], X, weights, labels)
 
     def distances(self, other: "ClusterFeatures", kind: str = "euclidean") -> np.ndarray:
-        """Return a distance from each entry to each of ``other``, in the data's units.
+        """Return a distance from each entry to each of ``other``, as a length.
 
         ``kind`` is ``euclidean`` (D0), ``manhattan`` (D1), ``intercluster`` (D2),
         ``intracluster`` (D3) or ``variance`` (D4).
@@ -212,7 +255,16 @@ class ClusterFeatures:
         measure = DISTANCE_CODES[_checks.choice("kind", kind, DISTANCE_CODES)]
         if other.n_features != self.n_features:
             raise ValueError(f"The features are {self.n_features} and {other.n_features} wide.")
-        return py_arrays.measure_tables(self._table, other._table, self.n_features, measure)
+        if other.metric != self.metric or (self.metric != "euclidean" and kind == "manhattan"):
+            raise ValueError(
+                f"There is no {kind} distance from {self.metric} to {other.metric} features."
+            )
+        if self.metric != "euclidean" and kind == "euclidean":
+            a, b = (py_arrays.rows_at(side._points, "cosine") for side in (self, other))
+            return py_arrays.lengths_of(py_arrays.squared_distances(a, b, 0), self.metric)
+        return self._as_lengths(
+            py_arrays.measure_tables(self._table, other._table, self._width, measure)
+        )
 
     def _spherical_table(self) -> np.ndarray:
-        return np.ascontiguousarray(self._table[:, : _MEAN + self.n_features])
+        return np.ascontiguousarray(self._table[:, : _MEAN + self._width])

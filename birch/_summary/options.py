@@ -30,6 +30,7 @@ class Option(NamedTuple):
 
 
 TREE_OPTIONS: Mapping[str, Option] = {
+    "metric": Option(None, py_arrays.METRIC_CODES),
     "threshold": Option(_checks.number, {None: _AUTO}),
     "max_subclusters": Option(_checks.integer, {"auto": _AUTO, None: 0}),
     "memory_limit": Option(_checks.integer, {None: _AUTO}),

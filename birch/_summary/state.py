@@ -35,6 +35,7 @@ def _export_nodes(handle: py_tree.TreeHandle, outliers: bool) -> dict[str, Any]:
     return {name: counters[name] for name in _COUNTERS} | {
         "counts": handle.node_counts(outliers),
         "entries": handle.leaf_entries(outliers),
+        "numbers": None if outliers else handle.leaf_numbers(),
     }
 
 
@@ -65,10 +66,10 @@ def upgrade_state(state: Mapping[str, Any]) -> Mapping[str, Any]:
     check_version(state["version"])
     if state["version"] > 1:
         return state
-    # Format 1 always held a scan under way.
-    parts = {
-        name: state[name] and state[name] | {"has_ended": False} for name in ("nodes", "outliers")
-    }
+    # Format 1 always held a Euclidean scan under way.
+    added = {"has_ended": False, "numbers": None}
+    parts = {name: state[name] and state[name] | added for name in ("nodes", "outliers")}
+    parts["parameters"] = state["parameters"] | {"metric": "euclidean"}
     return {**state, **parts, "told_threshold": 0.0, "version": 2}
 
 
@@ -87,9 +88,9 @@ def restore_state(state: Any) -> tuple[py_tree.TreeHandle, float]:
 
 def _restore(state: Mapping[str, Any]) -> py_tree.TreeHandle:
     parameters = state["parameters"]
-    layout = parameters["n_features"], parameters["covariance"]
     handle = create_handle(parameters)
     plan = handle.plan
+    layout = plan["point_width"], parameters["covariance"]
     # Inserting the waiting rows counts them again.
     n_waiting = len(state["waiting_rows"])
     n_samples = _checks.integer("n_samples", state["nodes"]["n_samples"], n_waiting) - n_waiting
@@ -128,7 +129,11 @@ def _restore_nodes(
         and _describe_a_tree(counts, counters["height"], len(entries), plan)
     ):
         raise ValueError("The tree's state has sizes that do not fit together.")
-    handle.restore(counters, counts.astype(np.int32), entries, outliers)
+    in_order = np.arange(len(entries), dtype=np.int32)
+    numbers = in_order if nodes["numbers"] is None else np.asarray(nodes["numbers"])
+    if numbers.ndim != 1 or not np.array_equal(np.sort(numbers), in_order):
+        raise ValueError("The tree's state does not number its entries from 0 up.")
+    handle.restore(counters, counts.astype(np.int32), entries, numbers.astype(np.int32), outliers)
 
 
 def _describe_a_tree(

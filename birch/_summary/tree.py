@@ -9,12 +9,14 @@ from typing import Any, Self
 import numpy as np
 
 from birch import _checks
-from birch._core.bindings import py_tree
+from birch._core.bindings import py_arrays, py_tree
 from birch._input.rows import Rows
 from birch._summary import state as tree_state
 from birch._summary.features import ClusterFeatures
 from birch._summary.nodes import Node, link_levels
 from birch._summary.options import create_handle, parameters_of
+
+_SMALL_TREE_VALUES = 1 << 20
 
 
 @py_tree.register_owner
@@ -31,8 +33,11 @@ class CFTree:
     ----------
     n_features : int
         The width of the rows.
+    metric : {"euclidean", "cosine", "geographic"}
+        With "cosine" rows count by direction, and lengths are 1 − cosine. With "geographic" they
+        are latitude and longitude in degrees, and lengths are kilometres.
     threshold : float, optional
-        T, in the data's units: the bound on ``absorption``. By default it starts at 0 and rises
+        T, a length: the bound on ``absorption``. By default it starts at 0 and rises
         whenever the budget is passed. A number stays as it is, unless a budget is also given;
         then it is the starting value.
     max_subclusters : int, None or "auto", default="auto"
@@ -47,11 +52,13 @@ class CFTree:
         B, the entries in an inner node, from which P is derived instead. It is brought into the
         range from 3 to 1,024.
     distance : {"euclidean", "manhattan", "intercluster", "intracluster", "variance"}
-        D0 to D4: how a row finds its way down.
+        D0 to D4: how a row finds its way down. With a ``threshold`` and "euclidean", a row that
+        the way down leaves without a place also tries its nearest entry in the whole tree.
     absorption : {"auto", "balanced", "radius", "diameter", "euclidean", "intercluster", \
 "variance"}
-        What T bounds when a row joins an entry. "auto" is "radius" if ``threshold`` is given,
-        else "balanced": D4, with a cap on how much one entry may hold.
+        What T bounds when a row joins an entry. Without a ``threshold``, "auto" is "balanced":
+        D4, with a cap on how much one entry may hold. With one it is "radius" for the Euclidean
+        metric, and for the others "euclidean": the row's distance to the entry's centre.
     covariance : {"spherical", "diag", "full"}
         Whether each entry keeps S as a scalar, a vector or a matrix.
     merge_refinement : bool, default=True
@@ -78,6 +85,7 @@ class CFTree:
         self,
         n_features: int,
         *,
+        metric: str = "euclidean",
         threshold: float | None = None,
         max_subclusters: int | str | None = "auto",
         memory_limit: int | None = None,
@@ -103,6 +111,7 @@ class CFTree:
         self._plan = handle.plan
         self._n_threads = handle.options["n_threads"]
         self._parameters = parameters_of(handle)
+        self._shown_metric = self._parameters["metric"]
 
     @classmethod
     def _around(cls, handle: py_tree.TreeHandle, told_threshold: float = 0.0) -> Self:
@@ -119,6 +128,7 @@ class CFTree:
         self._insert_all_or_none(Rows(X, sample_weight, self._n_threads))
 
     def _insert_all_or_none(self, rows: Rows) -> None:
+        self._accept(rows)
         with self._lock:
             if self.n_samples == 0:  # nothing to copy, so undoing is cheaper than reading twice
                 with self._undone_on(ValueError, TypeError):
@@ -128,11 +138,15 @@ class CFTree:
                 rows.check()
             self._insert(rows)
 
-    def _insert(self, rows: Rows) -> None:
+    def _accept(self, rows: Rows) -> None:
+        rows.metric = self.metric
         if rows.n_features != self.n_features:
             raise ValueError(
                 f"X has {rows.n_features} features, but the tree has {self.n_features}."
             )
+
+    def _insert(self, rows: Rows) -> None:
+        self._accept(rows)
         self._forget_snapshot()
         for chunk in rows.chunks(self._chunk_rows(rows)):
             self._handle.insert(chunk.X, chunk.weights)
@@ -155,7 +169,7 @@ class CFTree:
     def merge(self, other: "CFTree") -> None:
         """Add the features of another tree, whole. That tree is unchanged.
 
-        Width, absorption and covariance must match. If T bounds the radius or the diameter, it
+        Metric, width, absorption and covariance must match. If T bounds the radius or the diameter, it
         rises to that of the widest feature that comes in.
         """
         if not isinstance(other, CFTree):
@@ -167,7 +181,8 @@ class CFTree:
     def condense(self, max_subclusters: int) -> Self:
         """Return a new tree with T raised until it has at most this many subclusters: phase 2."""
         max_subclusters = _checks.integer("max_subclusters", max_subclusters)
-        return self._around(self._snapshot().snapshot(max_subclusters), self._told_threshold)
+        small = self._around(self._snapshot().snapshot(max_subclusters), self._told_threshold)
+        return small if self._shown_metric == self.metric else small._on_points()
 
     def copy(self) -> Self:
         """Return an independent tree that goes on exactly as this one would."""
@@ -195,11 +210,53 @@ class CFTree:
         self._seen, self._seen_levels = None, []
 
     def _features(self, table: Any) -> ClusterFeatures:
-        return ClusterFeatures._wrap(table, self.n_features, self.covariance)
+        width = self._plan["point_width"]
+        return ClusterFeatures._wrap(table, width, self.covariance, self._shown_metric)
+
+    def _on_points(self) -> Self:
+        """Return a view for the clustering, which shows points on the sphere as plain features."""
+        if self._shown_metric == "euclidean":
+            return self
+        view = object.__new__(type(self))
+        view.__dict__ = vars(self) | {"_shown_metric": "euclidean", "_seen_levels": []}
+        view._parameters = self._parameters | {"n_features": self._plan["point_width"]}
+        return view
+
+    def _readable(self) -> py_tree.TreeHandle:
+        """Return the tree itself if it needs no snapshot to be counted and searched. Hold the lock."""
+        return self._handle if self._handle.read_in_place() else self._snapshot()
+
+    def _counters(self) -> dict[str, Any]:
+        with self._lock:
+            return self._readable().counters()
+
+    @property
+    def _is_numbered(self) -> bool:
+        """Whether entries have lasting numbers, and can be searched where they lie."""
+        return self._plan["is_numbered"]
+
+    def _by_number(self) -> ClusterFeatures:
+        with self._lock:
+            return self._features(self._readable().entries_by_number())
+
+    def _nearest(
+        self, X: np.ndarray, n_threads: int, n_expected: int = 0
+    ) -> tuple[np.ndarray, np.ndarray]:
+        with self._lock:
+            return self._readable().nearest(X, n_threads, n_expected)
 
     def subclusters(self) -> ClusterFeatures:
         """Return the leaves' entries, in leaf order."""
-        return self._features(self._snapshot().leaf_entries())
+        with self._lock:
+            handle = self._readable()
+            if handle.n_waiting:  # their order takes a snapshot, which is not kept if it is large
+                handle = self._snapshot() if self._is_small else handle.snapshot()
+            return self._features(handle.leaf_entries())
+
+    @property
+    def _is_small(self) -> bool:
+        """Whether a copy of the tree takes no more than a few milliseconds."""
+        return self._handle.counters()["n_entries"] * self._plan["width"] <= _SMALL_TREE_VALUES
 
     def _leaf_sizes(self) -> np.ndarray:
         counts = self._snapshot().node_counts()
@@ -208,7 +265,7 @@ class CFTree:
     def outliers(self) -> ClusterFeatures:
         """Return the entries set aside as noise. With the subclusters they hold all the weight."""
         if self.outlier_weight_ratio is None:
-            return ClusterFeatures._zeros(0, self.n_features, self.covariance)
+            return self._features(np.empty((0, self._plan["width"])))
         return self._features(self._snapshot().leaf_entries(outliers=True))
 
     def levels(self) -> list[list[Node]]:
@@ -246,6 +303,11 @@ class CFTree:
         return self._parameters["n_features"]
 
     @property
+    def metric(self) -> str:
+        """What the rows are, and how far apart."""
+        return self._parameters["metric"]
+
+    @property
     def covariance(self) -> str:
         """The form in which entries keep S."""
         return self._parameters["covariance"]
@@ -277,7 +339,7 @@ class CFTree:
 
     @property
     def threshold(self) -> float:
-        """T as it stands, in the data's units. It never falls from one reading to the next.
+        """T as it stands, as a length. It never falls from one reading to the next.
 
         To be read now, the tree may need a higher T than it settles on once more rows are in.
         The higher one, which bounds the subclusters too, is then given until T passes it.
@@ -287,8 +349,10 @@ class CFTree:
             return self._told_threshold
 
     def _threshold_to_tell(self) -> float:
-        squared_threshold = self._snapshot().counters()["squared_threshold"]
-        return max(math.sqrt(squared_threshold), self._told_threshold)
+        given, square = self._parameters["threshold"], self._counters()["squared_threshold"]
+        if given is not None and square == py_arrays.square_of(given, self.metric):
+            return max(given, self._told_threshold)  # with its digits
+        return max(float(py_arrays.lengths_of(square, self.metric)), self._told_threshold)
 
     @property
     def height(self) -> int:
@@ -298,12 +362,12 @@ class CFTree:
     @property
     def n_subclusters(self) -> int:
         """The number of leaf entries."""
-        return self._snapshot().counters()["n_entries"]
+        return self._counters()["n_entries"]
 
     @property
     def n_rebuilds(self) -> int:
         """How often the tree has been rebuilt to make it smaller."""
-        return self._snapshot().counters()["n_rebuilds"]
+        return self._counters()["n_rebuilds"]
 
     @property
     def n_samples(self) -> int:
@@ -320,10 +384,12 @@ class CFTree:
     def __repr__(self) -> str:
         with self._lock:
             n_outliers = len(self.outliers())
+            height = self.height if self._is_small else self._counters()["height"]
+            metric = "" if self.metric == "euclidean" else f"{self.metric}, "
             return (
                 f"<CFTree: {self.n_samples:,} rows × {self.n_features} in {self.n_subclusters:,} "
                 f"subclusters{f' and {n_outliers:,} outliers' if n_outliers else ''}, "
-                f"height {self.height}, {self.absorption} ≤ {self._threshold_to_tell():.4g}, "
+                f"height {height}, {metric}{self.absorption} ≤ {self._threshold_to_tell():.4g}, "
                 f"{self.nbytes / 1024:,.0f} KiB>"
             )
 

@@ -19,7 +19,7 @@ extern "C" {
 #endif
 
 /* Rises whenever the table or a struct grows. Nothing is ever moved or removed. */
-#define BIRCH_API_VERSION 1
+#define BIRCH_API_VERSION 2
 #define BIRCH_MESSAGE_SIZE 256
 #define BIRCH_AUTO (-1)
 
@@ -31,9 +31,9 @@ enum {
     BIRCH_OK = 0,
     BIRCH_NO_MEMORY = 1,
     BIRCH_BAD_OPTION = 2,
-    BIRCH_BAD_VALUE = 3,   /* NaN, infinity, or beyond 1e120 */
+    BIRCH_BAD_VALUE = 3,   /* NaN, infinity, beyond 1e120, or not a row of the metric */
     BIRCH_BAD_WEIGHT = 4,  /* negative, NaN, or beyond 1e30 */
-    BIRCH_MISMATCH = 5,    /* trees differ in width, absorption or covariance */
+    BIRCH_MISMATCH = 5,    /* trees differ in metric, width, absorption or covariance */
     BIRCH_BAD_ARGUMENT = 6 /* a null pointer, or a size, index or constant out of range */
 };
 
@@ -48,6 +48,8 @@ enum {
     BIRCH_RADIUS = 5,
     BIRCH_BALANCED = 6
 };
+/* With BIRCH_EUCLIDEAN, the metrics. Under these two, features are of points on the unit sphere. */
+enum { BIRCH_COSINE = 7, BIRCH_GEOGRAPHIC = 8 };
 enum { BIRCH_SPHERICAL = 0, BIRCH_DIAG = 1, BIRCH_FULL = 2 };
 enum {
     BIRCH_WARD = 0,
@@ -74,6 +76,7 @@ typedef struct {
     int32_t merge_refinement;
     int32_t delay_split;
     int32_t n_threads; /* 0: what OpenMP allows */
+    int32_t metric;    /* since version 2 */
 } birch_options;
 
 typedef struct {
@@ -155,6 +158,13 @@ typedef struct {
     birch_tree *(*tree_borrow)(PyObject *cftree);
     /* Return a new CFTree that owns the tree. If that fails, the tree is still yours. */
     PyObject *(*tree_to_python)(birch_tree *tree);
+
+    /* Since version 2: between rows of BIRCH_COSINE or BIRCH_GEOGRAPHIC and their points, which
+     * have n_features coordinates, or 3. `from_sphere` takes points of any length, such as means. */
+    birch_status (*to_sphere)(const double *rows, int64_t n_rows, int64_t n_features,
+                              int32_t metric, double *points);
+    birch_status (*from_sphere)(const double *points, int64_t n_rows, int64_t n_features,
+                                int32_t metric, double *rows);
 } birch_api;
 
 static inline birch_options birch_default_options(int64_t n_features) {
@@ -164,7 +174,7 @@ static inline birch_options birch_default_options(int64_t n_features) {
     options.threshold = options.outlier_weight_ratio = BIRCH_AUTO;
     options.max_subclusters = options.memory_limit = BIRCH_AUTO;
     options.page_size = options.branching_factor = BIRCH_AUTO;
-    options.distance = BIRCH_EUCLIDEAN;
+    options.metric = options.distance = BIRCH_EUCLIDEAN;
     options.absorption = BIRCH_AUTO;
     options.covariance = BIRCH_SPHERICAL;
     options.merge_refinement = 1;

@@ -18,7 +18,7 @@ _CLEAR_ENTROPY = 0.005  # nats per row: about one row in a hundred lies between 
 _UNLIKE_SCALES = 9  # a ratio of variances from which distances overlook the narrower column
 _ROWS_PER_COMPONENT = 10  # fewer cannot place one
 _STARTS, _MOST_STEPS = 5, 30  # on the sample; the rows finish the climb
-# Later rounds standardise within the clusters so far, which brings out the columns that hold groups.
+# Later rounds standardise within the clusters so far, which brings out the columns with groups.
 _ROUNDS, _LEAST_WITHIN = 3, 1e-2
 
 

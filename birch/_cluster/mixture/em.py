@@ -96,7 +96,8 @@ class Entries:
 
 
 def expect_rows(mixture: Gaussians, parts: Iterable[Rows], part: int = 0) -> Expectation:
-    sums, total = ClusterFeatures._zeros(*mixture.means.shape, mixture.sums_covariance), 0.0
+    k, d = mixture.means.shape
+    sums, total = ClusterFeatures._zeros(k, d, mixture.sums_covariance), 0.0
     for rows in parts:
         for chunk, scores in mixture.score_chunks(rows):
             total += weighted_sum(normalise(scores), chunk.weights)

@@ -1,4 +1,4 @@
-"""Fit a mixture: find starts by k-means, climb on the summary, and go on with the rows if need be."""
+"""Fit a mixture: start from k-means, climb on the summary, and go on with the rows if need be."""
 
 import warnings
 from collections.abc import Iterator
@@ -46,7 +46,7 @@ class ExpectationMaximisation:
     random_state: Any = field(repr=False)
     refine_passes: Any = field(repr=False)
 
-    keeps_numbers = True
+    shows_the_tree = False
 
     def check(self) -> None:
         _checks.integer("n_components", self.n_components)

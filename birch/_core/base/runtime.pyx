@@ -130,11 +130,11 @@ cdef const char* status_message(int status) noexcept nogil:
     if status == BAD_OPTION:
         return "An option is out of range."
     if status == BAD_VALUE:
-        return "A value is NaN, infinite or beyond 1e120, or a feature is not sound."
+        return "A value is NaN, infinite or beyond 1e120, or a row or a feature is not sound."
     if status == BAD_WEIGHT:
         return "A weight is negative, NaN or beyond 1e30."
     if status == MISMATCH:
-        return "Trees can be merged only if n_features, absorption and covariance match."
+        return "Trees can be merged only if metric, n_features, absorption and covariance match."
     if status == BAD_ARGUMENT:
         return "An argument is a null pointer or out of range."
     return "Not a status of birch's."

@@ -15,9 +15,10 @@ from birch._core.cluster.lloyd cimport Partition, regroup
 from birch._core.cluster.swaps cimport MOST_STEPS, improve_partition
 from birch._core.geometry.features cimport MEAN, SSE, WEIGHT, Shape, shape_of, squared_diameter
 from birch._core.geometry.kinds cimport (
-    D1, SPHERICAL, Covariance, Distance, is_covariance, is_distance,
+    COSINE, D1, GEOGRAPHIC, SPHERICAL, Covariance, Distance, Metric, is_covariance, is_distance,
 )
 from birch._core.geometry.limits cimport MOST_FEATURES, are_sound_features, check_rows
+from birch._core.geometry.sphere cimport from_sphere, point_width, to_sphere
 from birch._core.geometry.tables cimport Points, measure_from, merge_features
 from birch._core.search.assign cimport assign_rows
 from birch.capi cimport birch_status
@@ -160,7 +161,42 @@ cdef birch_status feature_distance(
     return OK
 
 
+cdef Status check_conversion(
+    const double* source, int64_t n_rows, int64_t d, int32_t metric, bint are_points,
+    const double* out,
+) noexcept nogil:
+    cdef bint is_metric = metric == COSINE or (metric == GEOGRAPHIC and d == 2)
+    if source == NULL or out == NULL or not (is_metric and is_shape(d, SPHERICAL) and n_rows >= 0):
+        return BAD_ARGUMENT
+    cdef Rows rows = contiguous_rows(
+        source, point_width(<Metric>metric, d) if are_points else d, False, NULL
+    )
+    return check_rows(&rows, n_rows, 1)
+
+
+cdef birch_status rows_to_sphere(
+    const double* given, int64_t n_rows, int64_t d, int32_t metric, double* points
+) noexcept nogil:
+    cdef Status status = check_conversion(given, n_rows, d, metric, False, points)
+    if status != OK:
+        return status
+    cdef Rows rows = contiguous_rows(given, d, False, NULL)
+    cdef Py_ssize_t width = point_width(<Metric>metric, d)
+    return OK if to_sphere(<Metric>metric, &rows, n_rows, points, width) < 0 else BAD_VALUE
+
+
+cdef birch_status rows_from_sphere(
+    const double* points, int64_t n_rows, int64_t d, int32_t metric, double* rows
+) noexcept nogil:
+    cdef Status status = check_conversion(points, n_rows, d, metric, True, rows)
+    cdef Py_ssize_t i
+    for i in range(n_rows if status == OK else 0):
+        from_sphere(<Metric>metric, points + i * point_width(<Metric>metric, d), d, rows + i * d)
+    return status
+
+
 cdef void add_array_functions(birch_api* api) noexcept:
     api.cluster, api.assign_f64, api.assign_f32 = cluster, assign_f64, assign_f32
     api.feature_merge, api.feature_distance = feature_merge, feature_distance
     api.feature_radius, api.feature_diameter = feature_radius, feature_diameter
+    api.to_sphere, api.from_sphere = rows_to_sphere, rows_from_sphere

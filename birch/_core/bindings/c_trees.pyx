@@ -1,14 +1,16 @@
 """The C API's functions on trees and snapshots: check the arguments, then call the core."""
 
-from libc.math cimport sqrt
 from libc.stdint cimport int64_t
 from libc.stdio cimport snprintf
 from libc.string cimport memcpy
 
-from birch._core.base.rows cimport Rows, contiguous_rows
-from birch._core.base.runtime cimport BAD_ARGUMENT, BAD_OPTION, OK, Status, status_message
+from birch._core.base.rows cimport Rows, contiguous_rows, rows_from
+from birch._core.base.runtime cimport (
+    BAD_ARGUMENT, BAD_OPTION, BAD_VALUE, NO_MEMORY, OK, Status, allocate, release, status_message,
+)
 from birch._core.geometry.boundary cimport Entry
 from birch._core.geometry.limits cimport check_rows
+from birch._core.geometry.sphere cimport length_of_square, to_sphere
 from birch._core.nodes.options cimport MESSAGE_BYTES
 from birch._core.nodes.pages cimport (
     FREE, Page, Pages, children_of, copy_leaf_entries, entries_of, first_leaf, height_of, page_at,
@@ -44,6 +46,25 @@ cdef void tree_free(birch_tree* tree) noexcept nogil:
     destroy_tree(<Tree*>tree)
 
 
+cdef Status insert_on_sphere(Tree* tree, const Rows* rows, int64_t n_rows) noexcept nogil:
+    """Convert a block at a time, after a first pass in which all points overwrite each other."""
+    cdef Py_ssize_t width = tree.pages.geometry.n_features, done = 0
+    cdef Py_ssize_t size = min(n_rows, tree.schedule.block_rows)
+    cdef double* points = <double*>allocate(size + 1, width * sizeof(double))
+    if points == NULL:
+        return NO_MEMORY
+    cdef bint are_valid = to_sphere(tree.pages.geometry.metric, rows, n_rows, points, 0) < 0
+    cdef Status status = OK if are_valid else BAD_VALUE
+    cdef Rows rest
+    while done < n_rows and status == OK:
+        rest, size = rows_from(rows, done), min(size, n_rows - done)
+        to_sphere(tree.pages.geometry.metric, &rest, size, points, width)
+        rest = contiguous_rows(points, width, False, rest.weights)
+        status, done = insert_rows(tree, &rest, size, NULL), done + size
+    release(points)
+    return status
+
+
 cdef inline Status insert(
     Tree* tree, const void* data, bint is_single, int64_t n_rows, const double* weights
 ) noexcept nogil:
@@ -51,6 +72,8 @@ cdef inline Status insert(
         return BAD_ARGUMENT
     cdef Rows rows = contiguous_rows(data, tree.options.n_features, is_single, weights)
     cdef Status status = check_rows(&rows, n_rows, tree.options.n_threads)
+    if status == OK and tree.pages.geometry.is_on_sphere:
+        return insert_on_sphere(tree, &rows, n_rows)
     return insert_rows(tree, &rows, n_rows, NULL) if status == OK else status
 
 
@@ -109,7 +132,7 @@ cdef birch_status statistics(
         n_rebuilds=tree.threshold.n_rebuilds, height=height_of(pages),
         page_size=pages.layout.page_size, branching_factor=pages.layout.branching_factor,
         leaf_capacity=pages.layout.leaf_capacity, root=pages.root, first_leaf=first_leaf(pages),
-        threshold=sqrt(tree.threshold.squared),
+        threshold=length_of_square(pages.geometry.metric, tree.threshold.squared),
     )
     memcpy(out, &whole, min(size, sizeof(whole)))
     return OK

@@ -9,20 +9,23 @@ import numpy as np
 from cython.parallel cimport prange
 from libc.math cimport sqrt
 
-from birch._core.base.rows cimport contiguous_rows
+from birch._core.base.rows cimport contiguous_rows, rows_from
 from birch._core.base.runtime cimport Status, available_threads, raise_for, threads_for
 from birch._core.geometry.features cimport MEAN, Shape, shape_of, squared_diameter
 from birch._core.geometry.grouping cimport (
     add_features_to_groups, add_rows_to_groups, squares_to_own_centres,
 )
 from birch._core.geometry.kinds cimport (
-    BALANCED, BY_D0, BY_D2, BY_D4, D0, D1, D2, D3, D4, DIAG, DIAMETER, FULL, RADIUS, SPHERICAL,
-    Covariance, Distance,
+    BALANCED, BY_D0, BY_D2, BY_D4, COSINE, D0, D1, D2, D3, D4, DIAG, DIAMETER, EUCLIDEAN, FULL,
+    GEOGRAPHIC, RADIUS, SPHERICAL, Covariance, Distance, Metric,
 )
 from birch._core.geometry.limits cimport (
     are_sound_features, first_bad_row, first_bad_weight, largest_value, largest_weight,
 )
 from birch._core.geometry.measures cimport measure
+from birch._core.geometry.sphere cimport (
+    from_sphere, length_of_square, point_width, square_of_length, to_sphere,
+)
 from birch._core.geometry.tables cimport Points, squares_between
 from birch._core.search.assign cimport assign_rows
 
@@ -34,6 +37,7 @@ LARGEST_VALUE = largest_value()
 LARGEST_WEIGHT = largest_weight()
 
 # Python's names for the members of the core's enums.
+METRIC_CODES = {"euclidean": EUCLIDEAN, "cosine": COSINE, "geographic": GEOGRAPHIC}
 COVARIANCE_CODES = {"spherical": SPHERICAL, "diag": DIAG, "full": FULL}
 DISTANCE_CODES = {
     "euclidean": D0, "manhattan": D1, "intercluster": D2, "intracluster": D3, "variance": D4
@@ -88,6 +92,52 @@ def find_bad_row(X, int n_threads):
 
 def find_bad_weight(const double[::1] weights):
     return first_bad_weight(&weights[0], len(weights))
+
+
+def points_of(X, str name, int n_threads):
+    """Return the rows' points on the sphere, and the first row that has none or else −1."""
+    cdef Metric metric = METRIC_CODES[name]
+    cdef Rows rows = view_rows(X, None)
+    cdef Py_ssize_t n = len(X), width = point_width(metric, rows.n_features), start, n_bad = 0
+    cdef double[:, ::1] out = np.empty((n, width))
+    require(metric == COSINE or (metric == GEOGRAPHIC and rows.n_features == 2))
+    n_threads = threads_for(n * (4.0 * width + 64), available_threads(n_threads))
+    for start in prange(0, n, TASK_ROWS, nogil=True, num_threads=n_threads, schedule="static"):
+        n_bad += convert_task(metric, &rows, start, n, &out[start, 0], width) >= 0
+    return out.base, to_sphere(metric, &rows, n, &out[0, 0], width) if n_bad else -1
+
+
+cdef Py_ssize_t convert_task(
+    Metric metric, const Rows* rows, Py_ssize_t start, Py_ssize_t n, double* out, Py_ssize_t width
+) noexcept nogil:
+    cdef Rows rest = rows_from(rows, start)
+    return to_sphere(metric, &rest, min(TASK_ROWS, n - start), out, width)
+
+
+def rows_at(points, str name):
+    """Return the rows that lie in the directions of some points."""
+    cdef Metric metric = METRIC_CODES[name]
+    cdef Py_ssize_t d = 2 if metric == GEOGRAPHIC else points.shape[1], i
+    cdef Points source = view_points(points, point_width(metric, d))
+    cdef double[:, ::1] out = np.empty((source.count, d))
+    for i in range(source.count):
+        from_sphere(metric, source.first + i * source.stride, d, &out[i, 0])
+    return out.base
+
+
+def lengths_of(squares, str name):
+    """Turn squared distances between points into the metric's lengths."""
+    cdef Metric metric = METRIC_CODES[name]
+    out = np.array(squares, dtype=np.float64, order="C")
+    cdef double[::1] flat = out.reshape(-1)
+    cdef Py_ssize_t i
+    for i in range(len(flat)):
+        flat[i] = length_of_square(metric, flat[i])
+    return out
+
+
+def square_of(double length, str name):
+    return square_of_length(METRIC_CODES[name], length)
 
 
 def is_sound(const double[:, ::1] table, Py_ssize_t d, int covariance):

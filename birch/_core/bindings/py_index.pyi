@@ -1,5 +1,7 @@
 from numpy import ndarray
 
+FEWEST_INDEXED: int
+
 class PointIndex:
     def __init__(self, points: ndarray) -> None: ...
     def nearest(

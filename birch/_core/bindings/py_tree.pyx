@@ -3,7 +3,7 @@
 import numpy as np
 
 from libc.math cimport INFINITY
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 
 from birch._core.base.rows cimport Rows
@@ -13,9 +13,14 @@ from birch._core.geometry.boundary cimport Entries, Entry, copy_entries
 from birch._core.nodes.options cimport AUTO, DEFAULT_SUBCLUSTERS, MESSAGE_BYTES, Options
 from birch._core.nodes.pages cimport (
     Page, PageId, Pages, copy_leaf_entries, entries_of, height_of, list_nodes, page_at,
-    restore_nodes,
+    restore_nodes, tag_at,
 )
-from birch._core.tree.phases cimport insert_rows, merge_trees, most_samples, take_snapshot
+from birch._core.search.targets cimport Query
+from birch._core.tree.drafts cimport release_draft
+from birch._core.tree.numbered cimport copy_by_number, search_by_number
+from birch._core.tree.phases cimport (
+    draft_waiting, insert_rows, merge_trees, most_samples, take_snapshot,
+)
 from birch._core.tree.schedule cimport waiting_rows
 from birch._core.tree.tree cimport (
     copy_tree, create_tree, destroy_tree, first_broken_invariant, hold_back, swap_trees, tree_bytes,
@@ -61,6 +66,7 @@ cdef class TreeHandle:
     """Owns a Tree. Where a method takes `outliers`, True means the tree's outlier store."""
 
     def __dealloc__(self):
+        release_draft(&self.draft)
         destroy_tree(self.tree)
 
     def __reduce__(self):
@@ -75,7 +81,8 @@ cdef class TreeHandle:
         """What follows from the options: the sizes of pages, budget, blocks and entries."""
         cdef dict layout = self.tree.pages.layout, budget = self.tree.budget
         return layout | budget | {
-            "block_rows": self.tree.schedule.block_rows, "width": width_of(&self.tree.pages)
+            "block_rows": self.tree.schedule.block_rows, "width": width_of(&self.tree.pages),
+            "point_width": self.tree.pages.geometry.n_features,
         }
 
     @property
@@ -93,13 +100,56 @@ cdef class TreeHandle:
     def counters(self, bint outliers=False):
         cdef const Tree* tree = to_read(self, outliers)
         cdef double reach = tree.threshold.squared_reach
+        cdef int32_t n_founded = self.draft.n_founded if is_drafted(self) and not outliers else 0
         return {
-            "height": height_of(&tree.pages), "n_entries": tree.pages.n_entries,
+            "height": height_of(&tree.pages), "n_entries": tree.pages.n_entries + n_founded,
             "n_samples": tree.n_samples, "has_ended": tree.has_ended,
             "squared_threshold": tree.threshold.squared, "n_rebuilds": tree.threshold.n_rebuilds,
             "squared_reach": reach if reach < INFINITY else None,
             "round_rows": tree.schedule.round_rows, "is_drifting": tree.schedule.is_drifting,
         }
+
+    def read_in_place(self):
+        """Return whether the tree can be read without a snapshot, and get ready to be.
+
+        The counters, but for the height, and the methods that go by number then show it as a
+        snapshot would.
+        """
+        cdef Tree* tree = to_read(self, False)
+        cdef Watch watch = Watch(0, False)
+        cdef Status status
+        if not tree.pages.layout.is_numbered or (tree.outliers and tree.outliers.pages.n_entries):
+            return False
+        if not is_drafted(self):
+            self.is_changing, self.drafted = True, 0  # the index may
+            with nogil:
+                status = draft_waiting(&self.draft, tree, &watch)
+            self.is_changing = False
+            raise_for(status)
+            self.drafted = tree.revision + 1
+        return tree.pages.n_entries + self.draft.n_founded <= tree.budget.max_entries
+
+    def entries_by_number(self):
+        require(self.read_in_place())
+        table = new_table(&self.tree.pages, self.tree.pages.n_entries + self.draft.n_founded)
+        copy_by_number(self.tree, &self.draft, first_of(table))
+        return table
+
+    def nearest(self, X, int n_threads, Py_ssize_t n_expected=0):
+        """As PointIndex.nearest, among the entries by number."""
+        cdef Rows rows = view_rows(X, None)
+        cdef int32_t[::1] found = np.empty(len(X), dtype=np.int32)
+        cdef double[::1] squares = np.empty(len(X))
+        cdef Query query = Query(&rows, NULL, len(X), INFINITY, &found[0], &squares[0], NULL, NULL)
+        cdef Watch watch = Watch(0, False)
+        cdef Status status
+        require(self.read_in_place() and rows.n_features == self.tree.pages.geometry.n_features)
+        self.is_changing = True
+        with nogil:
+            status = search_by_number(self.tree, &self.draft, &query, n_expected, n_threads, &watch)
+        self.is_changing = False
+        raise_for(status)
+        return found.base, squares.base
 
     def insert(self, X, weights):
         """Insert rows that find_bad_row and find_bad_weight have passed."""
@@ -125,6 +175,10 @@ cdef class TreeHandle:
             status = merge_trees(tree, other.tree, &watch)
         self.n_readers -= 1
         raise_for(status)
+
+    @property
+    def n_waiting(self):
+        return self.tree.schedule.waiting.count
 
     def swap(self, TreeHandle other not None):
         swap_trees(to_change(self), to_change(other))
@@ -158,6 +212,19 @@ cdef class TreeHandle:
         table = new_table(pages, pages.n_entries)
         copy_leaf_entries(pages, first_of(table))
         return table
+
+    def leaf_numbers(self):
+        """Return the numbers of the leaves' entries, in leaf order, or None if they have none."""
+        cdef const Pages* pages = &to_read(self, False).pages
+        if not pages.layout.is_numbered:
+            return None
+        cdef int32_t[::1] numbers = np.empty(pages.n_entries, dtype=np.int32)
+        cdef int32_t at = 0, slot
+        cdef PageId node
+        for node in level_order(pages):
+            for slot in range(0 if page_at(pages, node).level else page_at(pages, node).count):
+                numbers[at], at = tag_at(pages, node, slot), at + 1
+        return numbers.base
 
     def node_counts(self, bint outliers=False):
         """Return how many entries each node has, in level order."""
@@ -196,11 +263,15 @@ cdef class TreeHandle:
             copy_entries(&tree.pages.geometry, first_of(table), tree.delayed)
         return table
 
-    def restore(self, counters, const int32_t[::1] counts, entries, bint outliers):
+    def restore(
+        self, counters, const int32_t[::1] counts, entries, const int32_t[::1] numbers, bint outliers
+    ):
         """Fill a new tree with parts that state.py has checked."""
         cdef Tree* tree = to_read(self, outliers)
         cdef int32_t height = counters["height"]
-        raise_for(restore_nodes(&tree.pages, height, &counts[0], len(counts), first_of(entries)))
+        raise_for(restore_nodes(
+            &tree.pages, height, &counts[0], len(counts), first_of(entries), &numbers[0]
+        ))
         tree.n_samples, tree.has_ended = counters["n_samples"], counters["has_ended"]
         tree.threshold.squared = counters["squared_threshold"]
         tree.threshold.squared_reach = counters["squared_reach"] or INFINITY
@@ -224,6 +295,10 @@ cdef Tree* to_read(TreeHandle handle, bint outliers) except NULL:
     if outliers and handle.tree.outliers == NULL:
         raise ValueError("This tree has no outlier store.")
     return handle.tree.outliers if outliers else handle.tree
+
+
+cdef bint is_drafted(TreeHandle handle) noexcept:
+    return handle.drafted == handle.tree.revision + 1
 
 
 cdef Tree* to_change(TreeHandle handle) except NULL:

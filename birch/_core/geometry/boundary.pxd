@@ -22,6 +22,11 @@ cdef struct Bounds:
     double squared_reach  # on how far an entry takes rows from
     double weight_cap  # on the weight of the union
 
+# The least and the most of some weights.
+cdef struct Span:
+    double least
+    double most
+
 # For each of some entries, another of them and the cost of the pair. An entry with no partner
 # has itself, at an infinite cost.
 cdef struct Partners:
@@ -31,7 +36,7 @@ cdef struct Partners:
 # Rows on their way into a leaf, each with the entry that `choose` gave it.
 cdef struct Batch:
     const int32_t* order  # row numbers
-    const int32_t* choices
+    int32_t* choices  # afterwards, the entry that each row joined or made
     int32_t count
     int32_t capacity  # the leaf may grow to this many entries
     int32_t* deferred  # receives the numbers of the rows that find no room
@@ -39,7 +44,7 @@ cdef struct Batch:
 # `scratch` is always a thread's own, of scratch_bytes.
 cdef struct Geometry:
     Metric metric
-    Py_ssize_t n_features
+    Py_ssize_t n_features  # of the rows that reach the tree: on the sphere, their points
     Covariance covariance
     Distance routing
     Distance leaf_routing  # picks the entry within a leaf
@@ -47,6 +52,8 @@ cdef struct Geometry:
 
     Py_ssize_t entry_bytes  # a multiple of 8
     Py_ssize_t row_bytes  # at most
+    Py_ssize_t centre_offset  # bytes into an entry, where an index finds its centre
+    bint is_on_sphere  # centres count as if they had unit length
     bint is_wide  # nodes overlap too much for routing to be sure
 
     # The scratch for choosing among n_choices entries, and for pairing n_paired.
@@ -68,6 +75,14 @@ cdef struct Geometry:
     int32_t (*absorb_rows)(
         const Geometry*, Bounds, Entries* leaf, const Rows*, Batch
     ) noexcept nogil
+
+    # Set choices[i] to −1 if that entry, as it is now, would refuse row order[i].
+    void (*strike_refusals)(
+        const Geometry*, Bounds, Entries, const Rows*, const int32_t* order, Py_ssize_t n_rows,
+        int32_t* choices,
+    ) noexcept nogil
+    # Return the squared distance beyond which no entry of such a weight takes such a row.
+    double (*squared_range)(const Geometry*, Bounds, Span of_entries, Span of_rows) noexcept nogil
 
     # Merge `other` into an entry, by the same rule as for rows. Return whether it was allowed.
     bint (*absorb)(const Geometry*, Bounds, Entry* entry, const Entry* other) noexcept nogil

@@ -6,14 +6,16 @@ from libc.stdint cimport int32_t
 from birch._core.base.ranks cimport index_of_least
 from birch._core.base.rows cimport Rows, row_at, rows_of_doubles, weight_at
 from birch._core.base.vector cimport real
-from birch._core.geometry.boundary cimport Batch, Bounds, Entries, Entry, Partners, nth_entry
+from birch._core.geometry.boundary cimport Batch, Bounds, Entries, Entry, Partners, Span, nth_entry
 from birch._core.geometry.features cimport (
     MEAN, SSE, WEIGHT, Shape, add_feature, add_row, manhattan_distance, separation, set_to_row,
     shape_of, squared_distance,
 )
-from birch._core.geometry.kinds cimport BALANCED, D0, D1, D4, SPHERICAL, Absorption, Distance
+from birch._core.geometry.kinds cimport (
+    BALANCED, BY_CHORD, BY_D0, D0, D1, D4, EUCLIDEAN, SPHERICAL, Absorption, Distance,
+)
 from birch._core.geometry.limits cimport are_sound_features
-from birch._core.geometry.measures cimport is_over_cap, measure_at, squared_extent
+from birch._core.geometry.measures cimport cost_of, is_over_cap, measure_at, squared_extent
 from birch._core.geometry.partners cimport Pairing, pair_features
 from birch._core.geometry.tables cimport Points, measure_from, total_of
 
@@ -21,6 +23,7 @@ from birch._core.geometry.tables cimport Points, measure_from, total_of
 cdef enum:
     WIDE = 8  # features, from which a row is often routed past its nearest entry
 
+cdef double RANGE_MARGIN = 1 + 1e-9  # an index rounds otherwise than the criterion does
 cdef double NEGLIGIBLE_GAIN = 1e-9  # of a total's weight; its mean moves by little but rounding
 
 
@@ -95,9 +98,12 @@ cdef inline int32_t absorb_batch(
         if newer != end:
             entry = closer_among(newer, end, entry, x, weight, &q, shape, routing)
         if admits(bounds, absorption, entry, weight, 0, q):
+            if entry >= newer:
+                batch.choices[i] = (entry - entries) // shape.width
             add_row(entry, x, weight, q, shape.n_features, shape.covariance)
         elif leaf.count < batch.capacity:
             set_to_row(end, x, weight, &shape)
+            batch.choices[i] = leaf.count
             end, leaf.count = end + shape.width, leaf.count + 1
         else:
             batch.deferred[n_deferred] = batch.order[i]
@@ -127,6 +133,43 @@ cdef int32_t absorb_rows(
     if rows.is_single:
         return absorb_by_case(geometry, bounds, leaf, rows[0], <const float*>NULL, batch)
     return absorb_by_case(geometry, bounds, leaf, rows[0], <const double*>NULL, batch)
+
+
+cdef inline double square_to_row(const double* entry, const Rows* rows, Py_ssize_t row) noexcept nogil:
+    if rows.is_single:
+        return squared_distance(<const float*>row_at(rows, row), entry + MEAN, rows.n_features)
+    return squared_distance(<const double*>row_at(rows, row), entry + MEAN, rows.n_features)
+
+
+cdef void strike_refusals(
+    const Geometry* geometry, Bounds bounds, Entries entries, const Rows* rows,
+    const int32_t* order, Py_ssize_t n_rows, int32_t* choices,
+) noexcept nogil:
+    cdef const double* entry
+    cdef double q
+    cdef Py_ssize_t i
+    for i in range(n_rows):
+        entry = feature_in(geometry, entries, choices[i])
+        q = square_to_row(entry, rows, order[i])
+        if not admits(bounds, geometry.absorption, entry, weight_at(rows, order[i]), 0, q):
+            choices[i] = -1
+
+
+cdef double squared_range(
+    const Geometry* geometry, Bounds bounds, Span of_entries, Span of_rows
+) noexcept nogil:
+    """Spread only adds to a cost, and its gain is least at the ends of the spans of weights."""
+    cdef double gain = INFINITY, a, b
+    cdef int corner
+    for corner in range(4):
+        a = of_entries.most if corner & 1 else of_entries.least
+        b = of_rows.most if corner & 2 else of_rows.least
+        gain = min(gain, cost_of(geometry.absorption, a, 0, b, 0).gain)
+    cdef double square = bounds.squared_threshold / gain if gain > 0 else INFINITY
+    # A mean's point on the sphere is at most twice as far from a row as the mean is.
+    if geometry.is_on_sphere and geometry.absorption != BY_CHORD:
+        square *= 4
+    return square * RANGE_MARGIN
 
 
 cdef void from_row(
@@ -247,16 +290,21 @@ cdef bint are_sound(const Geometry* geometry, Entries entries) noexcept nogil:
 
 cdef void describe_features(Geometry* geometry) noexcept nogil:
     """Fill in what follows from the choices in kinds.pxd, but for the search and its scratch."""
+    geometry.is_on_sphere = geometry.metric != EUCLIDEAN
+    if geometry.is_on_sphere and geometry.absorption == BY_D0:
+        geometry.absorption = BY_CHORD
     # In many dimensions the heaviest entry of a group is the nearest to almost all its rows,
     # because its mean has the least noise. D4 cancels exactly that advantage.
     cdef bint wants_d4 = geometry.absorption == BALANCED and geometry.routing == D0
     geometry.leaf_routing = D4 if wants_d4 else geometry.routing
     geometry.entry_bytes = shape_in(geometry).width * sizeof(double)
     geometry.row_bytes = geometry.n_features * sizeof(double)
+    geometry.centre_offset = MEAN * sizeof(double)
     geometry.is_wide = geometry.n_features >= WIDE
 
     geometry.set_to_row, geometry.as_rows, geometry.absorb_rows = from_row, as_rows, absorb_rows
     geometry.absorb, geometry.total, geometry.measure = absorb, total, measure
     geometry.find_partners, geometry.find_mergers = find_partners, find_mergers
     geometry.price_merge, geometry.weigh, geometry.extent = price_merge, weigh, extent
+    geometry.strike_refusals, geometry.squared_range = strike_refusals, squared_range
     geometry.drift_as_sample, geometry.are_sound = drift_as_sample, are_sound

@@ -1,13 +1,16 @@
 # The choices that make up a geometry. Those of the C API take their numbers from birch.h.
 from birch.capi cimport (
-    BIRCH_BALANCED, BIRCH_DIAG, BIRCH_DIAMETER, BIRCH_EUCLIDEAN, BIRCH_FULL, BIRCH_INTERCLUSTER,
-    BIRCH_INTRACLUSTER, BIRCH_MANHATTAN, BIRCH_RADIUS, BIRCH_SPHERICAL, BIRCH_VARIANCE,
+    BIRCH_BALANCED, BIRCH_COSINE, BIRCH_DIAG, BIRCH_DIAMETER, BIRCH_EUCLIDEAN, BIRCH_FULL,
+    BIRCH_GEOGRAPHIC, BIRCH_INTERCLUSTER, BIRCH_INTRACLUSTER, BIRCH_MANHATTAN, BIRCH_RADIUS,
+    BIRCH_SPHERICAL, BIRCH_VARIANCE,
 )
 
 
 # What rows are, and how far apart.
 cdef enum Metric:
-    EUCLIDEAN
+    EUCLIDEAN = BIRCH_EUCLIDEAN
+    COSINE = BIRCH_COSINE
+    GEOGRAPHIC = BIRCH_GEOGRAPHIC
 
 # How much of S an entry keeps.
 cdef enum Covariance:
@@ -31,6 +34,11 @@ cdef enum Absorption:
     DIAMETER = BIRCH_DIAMETER  # of the union
     RADIUS = BIRCH_RADIUS  # of the union
     BALANCED = BIRCH_BALANCED  # D4, plus a share of both S that limits what one entry may hold
+    BY_CHORD = -2  # what BY_D0 means on the sphere: between the means, scaled to unit length
+
+
+cdef inline bint is_metric(int code) noexcept nogil:
+    return code in (EUCLIDEAN, COSINE, GEOGRAPHIC)
 
 
 cdef inline bint is_covariance(int code) noexcept nogil:

@@ -1,7 +1,10 @@
 # The distances D0 to D4 and the absorption criteria between features. All but D1 are kept squared.
+from libc.math cimport sqrt
+
 from birch._core.geometry.features cimport MEAN, SSE, WEIGHT, separation, squared_diameter
 from birch._core.geometry.kinds cimport (
-    BALANCED, BY_D0, BY_D2, BY_D4, D0, D1, D2, D3, D4, DIAMETER, RADIUS, Absorption, Distance,
+    BALANCED, BY_CHORD, BY_D0, BY_D2, BY_D4, D0, D1, D2, D3, D4, DIAMETER, RADIUS, Absorption,
+    Distance,
 )
 
 ctypedef fused Measure:
@@ -28,7 +31,7 @@ cdef inline bint is_manhattan(Measure kind) noexcept nogil:
 
 
 cdef inline Distance distance_behind(Absorption kind) noexcept nogil:
-    """Return the distance that a criterion other than RADIUS and BALANCED bounds."""
+    """Return the distance that a criterion other than RADIUS, BALANCED and BY_CHORD bounds."""
     return D0 if kind == BY_D0 else D2 if kind == BY_D2 else D4 if kind == BY_D4 else D3
 
 
@@ -46,6 +49,13 @@ cdef inline Cost cost_of_distance(
     return Cost(squared_diameter(weight, growth), squared_diameter(weight, sse_a + sse_b))
 
 
+cdef inline Cost cost_of_chord(double variance_a, double variance_b) noexcept nogil:
+    """The mean of unit vectors has the squared length 1 − S/n, here kept just above 0."""
+    cdef double a = sqrt(max(1 - variance_a, 1e-16)), b = sqrt(max(1 - variance_b, 1e-16))
+    cdef double step = (variance_a - variance_b) / (a + b)  # b − a, with its digits
+    return Cost(1 / (a * b), -step * step / (a * b))
+
+
 cdef inline Cost cost_of(
     Measure kind, double weight_a, double sse_a, double weight_b, double sse_b
 ) noexcept nogil:
@@ -53,6 +63,8 @@ cdef inline Cost cost_of(
     if Measure is Distance:
         return cost_of_distance(kind, weight_a, sse_a, weight_b, sse_b)
     else:
+        if kind == BY_CHORD:
+            return cost_of_chord(sse_a / weight_a, sse_b / weight_b)
         if kind != BALANCED and kind != RADIUS:
             return cost_of_distance(distance_behind(kind), weight_a, sse_a, weight_b, sse_b)
         growth = cost_of_distance(D4, weight_a, sse_a, weight_b, sse_b).gain

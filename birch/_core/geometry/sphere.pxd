@@ -1,9 +1,11 @@
 # Directions and places as points of the unit sphere, where Euclidean distance orders them rightly.
 from libc.math cimport fabs, sqrt
 
+from birch._core.base.rows cimport Rows
 from birch._core.base.vector cimport (
     DOUBLE_LANES, fma_doubles, load_doubles, real, spread_double, sum_doubles, vdouble,
 )
+from birch._core.geometry.kinds cimport GEOGRAPHIC, Metric
 
 
 cdef inline double squared_length(const double* x, Py_ssize_t d) noexcept nogil:
@@ -38,3 +40,15 @@ cdef inline bint to_unit_length(const real* x, double* out, Py_ssize_t d) noexce
     for j in range(d):
         out[j] *= scale
     return largest > 0
+
+
+cdef inline Py_ssize_t point_width(Metric metric, Py_ssize_t n_features) noexcept nogil:
+    return 3 if metric == GEOGRAPHIC else n_features
+
+
+cdef Py_ssize_t to_sphere(
+    Metric metric, const Rows* rows, Py_ssize_t n_rows, double* points, Py_ssize_t stride
+) noexcept nogil
+cdef void from_sphere(Metric metric, const double* point, Py_ssize_t d, double* row) noexcept nogil
+cdef double square_of_length(Metric metric, double length) noexcept nogil
+cdef double length_of_square(Metric metric, double square) noexcept nogil

@@ -18,6 +18,9 @@ cdef struct Round:
 cdef bint absorb_entry(
     Pages* pages, Bounds bounds, PageId leaf, const Entry* entry, Scratch* scratch
 ) noexcept nogil
+cdef void add_entry(
+    Pages* pages, PageId leaf, const Entry* entry, int32_t number, Workspace* work
+) noexcept nogil
 cdef Status place_entry(
     Pages* pages, Bounds bounds, const Entry* entry, bint may_grow, Workspace* work
 ) noexcept nogil

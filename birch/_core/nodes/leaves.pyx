@@ -5,7 +5,7 @@ from libc.string cimport memmove
 from birch._core.base.runtime cimport NO_ROOM, OK
 from birch._core.geometry.boundary cimport Batch, Entries, Geometry
 from birch._core.nodes.pages cimport (
-    NO_PAGE, Page, append_entry, entries_of, entry_at, page_at, refresh_entry, refresh_path,
+    NO_TAG, Page, append_entry, entries_of, entry_at, page_at, refresh_entry, refresh_path,
     reserve_pages,
 )
 from birch._core.nodes.routing cimport closest_leaf, closest_slot
@@ -31,6 +31,17 @@ cdef bint absorb_entry(
     return pages.geometry.absorb(&pages.geometry, bounds, closest, entry)
 
 
+cdef void add_entry(
+    Pages* pages, PageId leaf, const Entry* entry, int32_t number, Workspace* work
+) noexcept nogil:
+    """The caller has reserved pages_for_split pages, and counts the entry."""
+    if page_at(pages, leaf).count < pages.layout.leaf_capacity:
+        append_entry(pages, leaf, entry, number)
+        refresh_path(pages, leaf)
+    else:
+        split_leaf(pages, leaf, entry, number, work)
+
+
 cdef Status place_entry(
     Pages* pages, Bounds bounds, const Entry* entry, bint may_grow, Workspace* work
 ) noexcept nogil:
@@ -42,14 +53,10 @@ cdef Status place_entry(
         return OK
     if not may_grow:
         return NO_ROOM
-    if page_at(pages, leaf).count < pages.layout.leaf_capacity:
-        append_entry(pages, leaf, entry, NO_PAGE)
-        refresh_path(pages, leaf)
-    else:
-        status = reserve_pages(pages, pages_for_split(pages, leaf))
-        if status != OK:
-            return status
-        split_leaf(pages, leaf, entry, work)
+    status = reserve_pages(pages, pages_for_split(pages, leaf))
+    if status != OK:
+        return status
+    add_entry(pages, leaf, entry, NO_TAG, work)
     pages.n_entries += 1
     return OK
 

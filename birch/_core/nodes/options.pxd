@@ -23,6 +23,7 @@ cdef struct Layout:
     int32_t branching_factor  # B
     int32_t leaf_capacity  # L, which is at least B
     int32_t max_pages
+    bint is_numbered  # leaf entries have lasting numbers, by which an index knows them
     bint merge_refinement
     bint splits_exactly  # around the very farthest pair, not just a far one
 
@@ -40,6 +41,7 @@ cdef struct Plan:
     Layout layout
     Budget budget
     int32_t block_rows
+    double squared_threshold  # to start with
 
 cdef Status make_plan(Plan* plan, const Options* options, char* message) noexcept nogil
 cdef Plan outlier_plan(const Plan* plan) noexcept nogil

@@ -5,10 +5,11 @@ from libc.stdio cimport snprintf
 
 from birch._core.base.runtime cimport BAD_OPTION, CACHE_LINE, OK
 from birch._core.geometry.kinds cimport (
-    BALANCED, BY_D4, D0, EUCLIDEAN, FULL, RADIUS, Absorption, Covariance, Distance, is_absorption,
-    is_covariance, is_distance,
+    BALANCED, BY_D0, BY_D4, D0, EUCLIDEAN, FULL, GEOGRAPHIC, RADIUS, Absorption, Covariance,
+    Distance, Metric, is_absorption, is_covariance, is_distance, is_metric,
 )
 from birch._core.geometry.limits cimport MOST_FEATURES
+from birch._core.geometry.sphere cimport point_width, square_of_length
 from birch._core.search.metrics cimport make_geometry
 
 
@@ -45,6 +46,10 @@ cdef double PAGE_SLACK = 1.5  # pages are about two thirds full
 cdef const char* first_fault(const Options* options) noexcept nogil:
     if not 1 <= options.n_features <= MOST_FEATURES:
         return "n_features must be from 1 to 1,048,576."
+    if not is_metric(options.metric):
+        return "metric must be euclidean, cosine or geographic."
+    if options.metric == GEOGRAPHIC and options.n_features != 2:
+        return "The geographic metric takes 2 features: latitude and longitude, in degrees."
     if not (options.threshold == AUTO or 0 <= options.threshold <= LARGEST_THRESHOLD):
         return "threshold must be from 0 to 1e150."
     if options.max_subclusters < AUTO:
@@ -79,6 +84,15 @@ cdef int64_t default_branching(const Geometry* geometry, int64_t memory_limit) n
     return min(n_entries, memory_limit // geometry.entry_bytes // PAGES_IN_SMALL_BUDGET)
 
 
+cdef bint is_numbered(const Options* options) noexcept nogil:
+    """An index needs room of its own, and has no place for entries that are held outside."""
+    cdef bint holds_back = options.delay_split or options.outlier_weight_ratio != AUTO
+    return (
+        options.threshold != AUTO and options.distance == D0 and options.memory_limit == AUTO
+        and not (holds_back and options.max_subclusters)
+    )
+
+
 cdef Status plan_pages(Plan* plan, const Options* options, char* message) noexcept nogil:
     cdef const Geometry* geometry = &plan.geometry
     cdef long long least = page_for(geometry, FEWEST_ENTRIES)
@@ -100,9 +114,11 @@ cdef Status plan_pages(Plan* plan, const Options* options, char* message) noexce
         page_size=size, page_stride=stride, max_pages=INT32_MAX,
         branching_factor=room // (geometry.entry_bytes + LINK_BYTES),
         leaf_capacity=min(room // geometry.entry_bytes, MOST_ENTRIES),
-        merge_refinement=options.merge_refinement != 0,
+        is_numbered=is_numbered(options), merge_refinement=options.merge_refinement != 0,
         splits_exactly=geometry.absorption != BALANCED,  # the paper's rule for the paper's criteria
     )
+    if plan.layout.is_numbered:
+        plan.layout.max_pages //= plan.layout.leaf_capacity
     return OK
 
 
@@ -182,7 +198,9 @@ cdef Status check_matrices_fit(const Plan* plan, char* message) noexcept nogil:
 cdef Options with_defaults(Options options) noexcept nogil:
     cdef bint has_threshold = options.threshold != AUTO
     if options.absorption == AUTO:
-        options.absorption = RADIUS if has_threshold else BALANCED
+        options.absorption = (
+            BALANCED if not has_threshold else RADIUS if options.metric == EUCLIDEAN else BY_D0
+        )
     if options.max_subclusters == AUTO:
         options.max_subclusters = (
             0 if has_threshold or options.memory_limit != AUTO else DEFAULT_SUBCLUSTERS
@@ -207,10 +225,12 @@ cdef Status make_plan(Plan* plan, const Options* given, char* message) noexcept 
         snprintf(message, MESSAGE_BYTES, "%s", fault)
         return BAD_OPTION
     cdef Options options = with_defaults(given[0])
+    cdef Metric metric = <Metric>options.metric
     plan.geometry = make_geometry(
-        EUCLIDEAN, options.n_features, <Covariance>options.covariance, <Distance>options.distance,
-        <Absorption>options.absorption,
+        metric, point_width(metric, options.n_features), <Covariance>options.covariance,
+        <Distance>options.distance, <Absorption>options.absorption,
     )
+    plan.squared_threshold = square_of_length(metric, max(options.threshold, 0.0))
     plan.budget, plan.block_rows = plan_budget(&options), default_block_rows(&plan.geometry)
     if plan_pages(plan, &options, message) != OK:
         return BAD_OPTION
@@ -224,7 +244,8 @@ cdef Status make_plan(Plan* plan, const Options* given, char* message) noexcept 
 cdef Plan outlier_plan(const Plan* plan) noexcept nogil:
     """The outlier store is a small CF-tree: when full, it merges its closest entries."""
     cdef Plan store = plan[0]
-    store.options.threshold = AUTO
+    store.options.threshold, store.squared_threshold = AUTO, 0
+    store.layout.is_numbered = False
     store.geometry = make_geometry(
         plan.geometry.metric, plan.geometry.n_features, plan.geometry.covariance, D0, BY_D4
     )

@@ -15,6 +15,7 @@ ctypedef int32_t PageId
 
 cdef enum:
     NO_PAGE = -1
+    NO_TAG = -1  # for a new entry of a leaf, which takes the next number if there are any
     FREE = -1  # the level of a page on the free list
 
 cdef struct Page:
@@ -25,6 +26,14 @@ cdef struct Page:
     PageId next  # also links the free list
     bint is_stale  # the parent's entry for this node is out of date
     int32_t visit  # this leaf's place among a round's visits, or −1
+
+# The numbers of the leaves' entries, from 0 up in the order in which they were made. They lie beside
+# the pages, so that B and L do not depend on them.
+cdef struct Numbers:
+    int32_t* by_slot  # L for each page; NULL unless the layout is numbered
+    int64_t* offsets  # by number: where in the arena the entry is
+    int64_t capacity  # of the offsets
+    int32_t count
 
 cdef struct Pages:
     Geometry geometry
@@ -38,6 +47,7 @@ cdef struct Pages:
     PageId first_free
     PageId root
     int64_t n_entries  # in the leaves
+    Numbers numbers
 
 
 cdef inline Page* page_at(const Pages* pages, PageId node) noexcept nogil:
@@ -54,6 +64,27 @@ cdef inline Entries entries_of(const Page* page) noexcept nogil:
 
 cdef inline PageId* children_of(const Pages* pages, const Page* page) noexcept nogil:
     return <PageId*>entry_at(pages, page, pages.layout.branching_factor)
+
+
+cdef inline int32_t* tags_of(const Pages* pages, PageId node) noexcept nogil:
+    """Return what moves along with each entry of a node: its child, its number, or else NULL."""
+    if page_at(pages, node).level:
+        return children_of(pages, page_at(pages, node))
+    if pages.layout.is_numbered:
+        return pages.numbers.by_slot + <Py_ssize_t>node * pages.layout.leaf_capacity
+    return NULL
+
+
+cdef inline int32_t tag_at(const Pages* pages, PageId node, int32_t slot) noexcept nogil:
+    return tags_of(pages, node)[slot] if tags_of(pages, node) != NULL else NO_TAG
+
+
+cdef inline Entry* numbered_entry(const Pages* pages, int32_t number) noexcept nogil:
+    return pages.arena + pages.numbers.offsets[number]
+
+
+cdef inline PageId leaf_of_number(const Pages* pages, int32_t number) noexcept nogil:
+    return pages.numbers.offsets[number] // pages.layout.page_stride
 
 
 cdef inline int32_t capacity_of(const Pages* pages, const Page* page) noexcept nogil:
@@ -78,13 +109,16 @@ cdef inline double total_weight(const Pages* pages) noexcept nogil:
 
 cdef Status open_pages(Pages* pages, const Geometry* geometry, Layout layout) noexcept nogil
 cdef Status copy_pages(Pages* copy, const Pages* pages, int n_threads) noexcept nogil
+cdef void close_pages(Pages* pages) noexcept nogil
 
+cdef Status reserve_numbers(Pages* pages, int64_t count) noexcept nogil
+cdef void close_up_numbers(Pages* pages) noexcept nogil
 cdef Status reserve_pages(Pages* pages, int64_t n_more) noexcept nogil
 cdef PageId take_page(Pages* pages, int32_t level) noexcept nogil
 cdef void free_page(Pages* pages, PageId node) noexcept nogil
 
 cdef int32_t slot_in_parent(const Pages* pages, PageId node) noexcept nogil
-cdef void append_entry(Pages* pages, PageId node, const Entry* entry, PageId child) noexcept nogil
+cdef void append_entry(Pages* pages, PageId node, const Entry* entry, int32_t tag) noexcept nogil
 cdef void remove_entry(Pages* pages, PageId node, int32_t slot) noexcept nogil
 cdef void join_children(Pages* pages, PageId node, int32_t kept, int32_t dropped) noexcept nogil
 
@@ -99,5 +133,6 @@ cdef void copy_leaf_entries(const Pages* pages, Entry* table) noexcept nogil
 
 cdef void list_nodes(const Pages* pages, PageId* nodes) noexcept nogil
 cdef Status restore_nodes(
-    Pages* pages, int32_t height, const int32_t* counts, int32_t n_nodes, const Entry* entries
+    Pages* pages, int32_t height, const int32_t* counts, int32_t n_nodes, const Entry* entries,
+    const int32_t* numbers,
 ) noexcept nogil

@@ -6,7 +6,7 @@ from libc.stdint cimport uintptr_t
 from libc.string cimport memcpy, memmove
 
 from birch._core.base.runtime cimport (
-    CACHE_LINE, NO_MEMORY, NO_ROOM, OK, available_threads, reallocate, threads_for,
+    CACHE_LINE, NO_MEMORY, NO_ROOM, OK, available_threads, reallocate, release, threads_for,
 )
 from birch._core.geometry.boundary cimport copy_entries, just, work_per_entry
 
@@ -16,15 +16,22 @@ cdef enum:
 
 
 cdef Status open_pages(Pages* pages, const Geometry* geometry, Layout layout) noexcept nogil:
-    """Begin with an empty root. Whatever the status, the caller releases the allocation."""
+    """Begin with an empty root. Whatever the status, the caller closes the pages."""
     pages[0] = Pages(
         geometry=geometry[0], layout=layout, allocation=NULL, arena=NULL, n_allocated=0,
         n_touched=0, n_pages=0, first_free=NO_PAGE, root=NO_PAGE, n_entries=0,
+        numbers=Numbers(NULL, NULL, 0, 0),
     )
     cdef Status status = reserve_pages(pages, 1)
     if status == OK:
         pages.root = take_page(pages, 0)
     return status
+
+
+cdef void close_pages(Pages* pages) noexcept nogil:
+    release(pages.allocation)
+    release(pages.numbers.by_slot)
+    release(pages.numbers.offsets)
 
 
 cdef void copy_page(Pages* copy, const Pages* pages, PageId node) noexcept nogil:
@@ -41,12 +48,27 @@ cdef Status copy_pages(Pages* copy, const Pages* pages, int n_threads) noexcept 
     cdef PageId node
     copy[0] = pages[0]
     copy.allocation, copy.arena, copy.n_allocated = NULL, NULL, 0
+    copy.numbers = Numbers(NULL, NULL, 0, pages.numbers.count)
     if resize_arena(copy, min(n_pages, pages.layout.max_pages)) != OK:
         return NO_MEMORY
+    cdef size_t n_slots = <size_t>pages.n_touched * pages.layout.leaf_capacity
+    if pages.layout.is_numbered:
+        memcpy(copy.numbers.by_slot, pages.numbers.by_slot, n_slots * sizeof(int32_t))
+        memcpy(copy.numbers.offsets, pages.numbers.offsets, pages.numbers.count * sizeof(int64_t))
     cdef double work = pages.n_entries * work_per_entry(&pages.geometry)
     n_threads = threads_for(work, available_threads(n_threads))
     for node in prange(pages.n_touched, num_threads=n_threads, schedule="static"):
         copy_page(copy, pages, node)
+    return OK
+
+
+cdef Status reserve_numbers(Pages* pages, int64_t count) noexcept nogil:
+    if count <= pages.numbers.capacity:
+        return OK
+    cdef void* memory = reallocate(pages.numbers.offsets, count, sizeof(int64_t))
+    if memory == NULL:
+        return NO_MEMORY
+    pages.numbers.offsets, pages.numbers.capacity = <int64_t*>memory, count
     return OK
 
 
@@ -55,7 +77,14 @@ cdef Status resize_arena(Pages* pages, int32_t n_pages) noexcept nogil:
     cdef Py_ssize_t old_offset = <uintptr_t>pages.arena - <uintptr_t>pages.allocation
     if n_pages > (PY_SSIZE_T_MAX - CACHE_LINE) // stride:
         return NO_MEMORY
-    cdef char* memory = <char*>reallocate(pages.allocation, n_pages * stride + CACHE_LINE, 1)
+    cdef int64_t n_slots = <int64_t>n_pages * pages.layout.leaf_capacity
+    cdef char* memory
+    if pages.layout.is_numbered:
+        memory = <char*>reallocate(pages.numbers.by_slot, n_slots, sizeof(int32_t))
+        pages.numbers.by_slot = <int32_t*>memory if memory != NULL else pages.numbers.by_slot
+        if memory == NULL or reserve_numbers(pages, n_slots) != OK:
+            return NO_MEMORY
+    memory = <char*>reallocate(pages.allocation, n_pages * stride + CACHE_LINE, 1)
     if memory == NULL:
         return NO_MEMORY
     pages.allocation = memory
@@ -107,14 +136,40 @@ cdef int32_t slot_in_parent(const Pages* pages, PageId node) noexcept nogil:
     return slot
 
 
-cdef void append_entry(Pages* pages, PageId node, const Entry* entry, PageId child) noexcept nogil:
+cdef inline void set_tag(Pages* pages, PageId node, int32_t slot, int32_t tag) noexcept nogil:
+    cdef const Page* page = page_at(pages, node)
+    if page.level:
+        children_of(pages, page)[slot], page_at(pages, tag).parent = tag, node
+    elif pages.layout.is_numbered:
+        if tag == NO_TAG:
+            tag = pages.numbers.count
+            pages.numbers.count += 1
+        tags_of(pages, node)[slot] = tag
+        pages.numbers.offsets[tag] = entry_at(pages, page, slot) - pages.arena
+
+
+cdef void close_up_numbers(Pages* pages) noexcept nogil:
+    """Once entries have been merged away, number the rest from 0 up again, in the same order."""
+    cdef int64_t* offsets = pages.numbers.offsets
+    cdef int32_t n_kept = 0, number, slot
+    cdef PageId leaf
+    cdef const Page* page
+    for number in range(pages.numbers.count):
+        leaf = leaf_of_number(pages, number)
+        page = page_at(pages, leaf)
+        slot = (numbered_entry(pages, number) - entry_at(pages, page, 0)) // pages.geometry.entry_bytes
+        if page.level == 0 and slot < page.count and tags_of(pages, leaf)[slot] == number:
+            offsets[n_kept], tags_of(pages, leaf)[slot] = offsets[number], n_kept
+            n_kept += 1
+    pages.numbers.count = n_kept
+
+
+cdef void append_entry(Pages* pages, PageId node, const Entry* entry, int32_t tag) noexcept nogil:
     """Add an entry to a node with room. A NULL entry is left for a refresh to fill in."""
     cdef Page* page = page_at(pages, node)
     if entry != NULL:
         copy_entries(&pages.geometry, entry_at(pages, page, page.count), just(entry))
-    if page.level:
-        children_of(pages, page)[page.count] = child
-        page_at(pages, child).parent = node
+    set_tag(pages, node, page.count, tag)
     page.count += 1
 
 
@@ -126,8 +181,7 @@ cdef void remove_entry(Pages* pages, PageId node, int32_t slot) noexcept nogil:
         return
     cdef const Entry* last = entry_at(pages, page, page.count)
     copy_entries(&pages.geometry, entry_at(pages, page, slot), just(last))
-    if page.level:
-        children_of(pages, page)[slot] = children_of(pages, page)[page.count]
+    set_tag(pages, node, slot, tag_at(pages, node, page.count))
 
 
 cdef void join_children(Pages* pages, PageId node, int32_t kept, int32_t dropped) noexcept nogil:
@@ -138,7 +192,7 @@ cdef void join_children(Pages* pages, PageId node, int32_t kept, int32_t dropped
     for slot in range(source.count):
         append_entry(
             pages, children[kept], entry_at(pages, source, slot),
-            children_of(pages, source)[slot] if source.level else NO_PAGE,
+            tag_at(pages, children[dropped], slot),
         )
     refresh_entry(pages, children[kept])
     free_page(pages, children[dropped])
@@ -251,11 +305,13 @@ cdef void list_nodes(const Pages* pages, PageId* nodes) noexcept nogil:
 
 
 cdef Status restore_nodes(
-    Pages* pages, int32_t height, const int32_t* counts, int32_t n_nodes, const Entry* entries
+    Pages* pages, int32_t height, const int32_t* counts, int32_t n_nodes, const Entry* entries,
+    const int32_t* numbers,
 ) noexcept nogil:
     """Fill a new tree from its nodes' entry counts, in level order, and its leaves' entries.
 
-    The caller has checked that the counts describe a tree that fits the plan.
+    The caller has checked that the counts describe a tree that fits the plan, and that the
+    numbers, one for each entry, are those from 0 up.
     """
     cdef Status status = reserve_pages(pages, n_nodes - 1)
     cdef Page* page
@@ -270,10 +326,11 @@ cdef Status restore_nodes(
             for _ in range(counts[node]):
                 append_entry(pages, node, NULL, take_page(pages, page.level - 1))
         else:
-            page.count = counts[node]
-            memcpy(entry_at(pages, page, 0), entries, page.count * pages.geometry.entry_bytes)
-            entries += page.count * pages.geometry.entry_bytes
-            pages.n_entries += page.count
+            for _ in range(counts[node]):
+                append_entry(pages, node, entries, numbers[pages.n_entries])
+                entries += pages.geometry.entry_bytes
+                pages.n_entries += 1
+    pages.numbers.count = pages.n_entries if pages.layout.is_numbered else 0
     for node in range(n_nodes - 1, 0, -1):
         refresh_entry(pages, node)
     relink_leaves(pages, pages.root)

@@ -1,9 +1,21 @@
 """The way down the tree: for one entry, and for many rows that are partitioned at each node."""
 
-from libc.string cimport memset
+from cython.parallel cimport prange, threadid
+from libc.string cimport memcpy, memset
 
 from birch._core.base.ranks cimport index_of_least
+from birch._core.geometry.boundary cimport work_per_entry
 from birch._core.nodes.pages cimport children_of, entries_of, height_of, page_at, routing_at
+from birch._core.nodes.workspace cimport Visit
+
+
+cdef enum:
+    # Tasks decide the order of the visits, so they are cut by row count alone.
+    TASKS_PER_ROUND = 8  # more would bring each node too few rows
+    FEWEST_TASK_ROWS = 256
+    TILE_ROWS = 32  # that the widest search takes at once
+    RANKING_WORK = 2  # for each entry, on top of its distance
+    SEARCH_SPEEDUP = 4  # of a float32 search in tiles over a pass in float64
 
 
 cdef Py_ssize_t closest_slot(
@@ -81,3 +93,74 @@ cdef const int32_t* route(
     if n_rows and height > 1:
         route_run(pages, rows, routes, start, height - 1, scratch)
     return routes.order if height % 2 else routes.spare
+
+
+cdef int32_t gather_visits(
+    const Pages* pages, const int32_t* routed, int32_t n_rows, Workspace* work
+) noexcept nogil:
+    """Join each leaf's runs into one visit, as a stretch of work.visitors; return their number."""
+    cdef const PageId* nodes = work.routes.nodes
+    cdef const int32_t* lengths = work.routes.lengths
+    cdef Page* leaf
+    cdef Visit* visit
+    cdef int32_t at = 0, n_visits = 0, index
+    while at < n_rows:
+        leaf = page_at(pages, nodes[at])
+        if leaf.visit < 0:
+            leaf.visit = n_visits
+            work.visits[n_visits] = Visit(nodes[at], 0, 0, 0, 0)
+            n_visits += 1
+        work.visits[leaf.visit].count += lengths[at]
+        at += lengths[at]
+    at = 0
+    for index in range(n_visits):
+        visit = work.visits + index
+        visit.start, visit.count, at = at, 0, at + visit.count
+    at = 0
+    while at < n_rows:
+        visit = work.visits + page_at(pages, nodes[at]).visit
+        memcpy(
+            work.visitors + visit.start + visit.count, routed + at, lengths[at] * sizeof(int32_t)
+        )
+        visit.count += lengths[at]
+        at += lengths[at]
+    for index in range(n_visits):
+        page_at(pages, work.visits[index].leaf).visit = -1
+    return n_visits
+
+
+cdef inline int32_t task_rows(int32_t n_rows) noexcept nogil:
+    return max(n_rows // (TASKS_PER_ROUND * TILE_ROWS) * TILE_ROWS, FEWEST_TASK_ROWS)
+
+
+cdef const int32_t* route_task(
+    const Pages* pages, const Rows* rows, Routes routes, int32_t n_rows, int32_t task,
+    Scratch* scratch,
+) noexcept nogil:
+    cdef int32_t start = task * task_rows(n_rows)
+    return route(pages, rows, routes, start, min(task_rows(n_rows), n_rows - start), scratch)
+
+
+cdef double work_per_row(const Pages* pages) noexcept nogil:
+    """The multiply-adds of a search in one node, and of an absorption."""
+    cdef double comparison = pages.geometry.row_bytes // sizeof(double) + RANKING_WORK
+    cdef double search = pages.layout.leaf_capacity * comparison / SEARCH_SPEEDUP
+    return search + work_per_entry(&pages.geometry)
+
+
+cdef const int32_t* route_round(
+    const Pages* pages, const Rows* rows, int32_t start, int32_t n_rows, int n_threads,
+    Workspace* work,
+) noexcept nogil:
+    """Route a stretch of the workspace's queue. The runs are then counted from its start."""
+    cdef int32_t n_tasks = (n_rows - 1) // task_rows(n_rows) + 1, task
+    cdef Routes routes = work.routes
+    cdef const int32_t* routed = NULL
+    routes.order += start
+    if n_threads == 1:  # even a team of one makes system calls, which short rounds feel
+        for task in range(n_tasks):
+            routed = route_task(pages, rows, routes, n_rows, task, work.scratch)
+    else:
+        for task in prange(n_tasks, num_threads=n_threads, schedule="dynamic"):
+            routed = route_task(pages, rows, routes, n_rows, task, work.scratch + threadid())
+    return routed

@@ -6,7 +6,7 @@ from birch._core.base.ranks cimport index_of_least, index_of_most, sort_indices
 from birch._core.geometry.boundary cimport Entries, Geometry, copy_entries, just, nth_entry
 from birch._core.nodes.pages cimport (
     NO_PAGE, append_entry, capacity_of, children_of, entries_of, join_children, page_at,
-    refresh_entry, refresh_path, relink_leaves, take_page, total_of_node,
+    refresh_entry, refresh_path, relink_leaves, tags_of, take_page, total_of_node,
 )
 
 
@@ -36,8 +36,8 @@ cdef Entries pool_entries(
     cdef Page* page = page_at(pages, node)
     cdef Entries pool = Entries(work.pool, n_pooled + page.count)
     copy_entries(&pages.geometry, nth_entry(&pages.geometry, pool, n_pooled), entries_of(page))
-    if page.level:
-        memcpy(work.pool_children + n_pooled, children_of(pages, page), page.count * sizeof(PageId))
+    if tags_of(pages, node) != NULL:
+        memcpy(work.pool_tags + n_pooled, tags_of(pages, node), page.count * sizeof(int32_t))
     page.count = 0
     return pool
 
@@ -91,7 +91,7 @@ cdef void deal_pool(
     for i in range(count):
         append_entry(
             pages, left if (leans[i] < 0 if is_by_sign else i < n_left) else right,
-            nth_entry(&pages.geometry, pool, order[i]), work.pool_children[order[i]],
+            nth_entry(&pages.geometry, pool, order[i]), work.pool_tags[order[i]],
         )
 
 
@@ -125,7 +125,9 @@ cdef void merging_refinement(
     refresh_entry(pages, right)
 
 
-cdef void split_leaf(Pages* pages, PageId leaf, const Entry* entry, Workspace* work) noexcept nogil:
+cdef void split_leaf(
+    Pages* pages, PageId leaf, const Entry* entry, int32_t number, Workspace* work
+) noexcept nogil:
     """Add an entry to a full leaf. The caller has reserved pages_for_split pages."""
     cdef PageId node = leaf, sibling = NO_PAGE, parent
     cdef Entries pool
@@ -137,7 +139,7 @@ cdef void split_leaf(Pages* pages, PageId leaf, const Entry* entry, Workspace* w
             copy_entries(&pages.geometry, extra, just(entry))
         else:
             total_of_node(pages, sibling, extra)
-        work.pool_children[pool.count] = sibling
+        work.pool_tags[pool.count] = number if sibling == NO_PAGE else sibling
         pool.count += 1
         sibling = take_page(pages, page_at(pages, node).level)
         deal_pool(pages, node, sibling, pool, work)

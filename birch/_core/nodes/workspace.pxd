@@ -1,6 +1,6 @@
 # Scratch memory for one call into a tree. It carries nothing from one call to the next.
 # Whatever grows with B is here, since a host's threads may have stacks of only 128 KiB.
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uintptr_t
 
 from birch._core.base.runtime cimport Status, Watch
 from birch._core.geometry.boundary cimport Entry, Partners
@@ -43,7 +43,7 @@ cdef struct Workspace:
 
     Entry* entry  # a row on its way in
     Entry* pool  # the entries of the nodes being split
-    PageId* pool_children
+    int32_t* pool_tags
     PageId* homes  # REHOMED_LEAVES × L
 
     # One item per row of a block.
@@ -51,6 +51,8 @@ cdef struct Workspace:
     int32_t* visitors  # row numbers, visit by visit
     Visit* visits
 
+cdef void* carve(uintptr_t* position, Py_ssize_t count, Py_ssize_t size) noexcept nogil
+cdef int32_t* carve_ints(uintptr_t* position, Py_ssize_t count) noexcept nogil
 cdef Status open_workspace(
     Workspace* work, const Pages* pages, int32_t block_rows, int n_threads, Watch* watch
 ) noexcept nogil

@@ -1,7 +1,5 @@
 """Carve a call's scratch out of one allocation, so that nothing can fail halfway for want of it."""
 
-from libc.stdint cimport uintptr_t
-
 from birch._core.base.runtime cimport (
     CACHE_LINE, NO_MEMORY, OK, allocate, available_threads, release,
 )
@@ -50,7 +48,7 @@ cdef uintptr_t lay_out(Workspace* work, const Pages* pages, int32_t block_rows) 
             work.scratch[thread] = scratch
     work.entry = <Entry*>carve(&at, 1, entry_bytes)
     work.pool = <Entry*>carve(&at, 2 * capacity, entry_bytes)
-    work.pool_children = carve_ints(&at, 2 * capacity)
+    work.pool_tags = carve_ints(&at, 2 * capacity)
     work.homes = carve_ints(&at, REHOMED_LEAVES * capacity)
     work.routes = carve_routes(&at, block_rows)
     work.visitors = carve_ints(&at, block_rows)

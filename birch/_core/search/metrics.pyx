@@ -6,7 +6,7 @@ from birch._core.base.rows cimport Rows
 from birch._core.geometry.boundary cimport Entries, nth_entry
 from birch._core.geometry.euclidean cimport describe_features
 from birch._core.geometry.features cimport MEAN, SSE, WEIGHT
-from birch._core.geometry.kinds cimport D0, D1, D2, EUCLIDEAN
+from birch._core.geometry.kinds cimport D0, D1, D2
 from birch._core.geometry.measures cimport Cost, cost_of_distance
 from birch._core.geometry.partners cimport table_size
 from birch._core.search.keys cimport Candidates
@@ -74,7 +74,6 @@ cdef Geometry make_geometry(
     cdef Geometry geometry
     geometry.metric, geometry.n_features, geometry.covariance = metric, n_features, covariance
     geometry.routing, geometry.absorption = routing, absorption
-    if metric == EUCLIDEAN:
-        describe_features(&geometry)
-        geometry.choose, geometry.scratch_bytes = choose_features, scratch_for_features
+    describe_features(&geometry)  # the metrics so far all come down to Euclidean points
+    geometry.choose, geometry.scratch_bytes = choose_features, scratch_for_features
     return geometry

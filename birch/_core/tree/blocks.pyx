@@ -13,74 +13,13 @@ from birch._core.base.runtime cimport INTERRUPTED, OK, interrupted, threads_for
 from birch._core.geometry.boundary cimport Geometry, work_per_entry
 from birch._core.nodes.leaves cimport Round, visit_leaf
 from birch._core.nodes.pages cimport (
-    Page, PageId, Pages, height_of, mark_stale, page_at, refresh_stale, total_of_node,
+    Pages, height_of, mark_stale, page_at, refresh_stale, total_of_node,
 )
-from birch._core.nodes.routing cimport route
-from birch._core.nodes.workspace cimport Routes, Scratch, Visit
+from birch._core.nodes.routing cimport gather_visits, route_round, work_per_row
 from birch._core.tree.budget cimport keep_to_budget
 from birch._core.tree.insert cimport insert_entry, may_add_entries
 from birch._core.tree.schedule cimport note_drift, plan_next_round
 from birch._core.tree.threshold cimport bounds_for
-
-
-cdef enum:
-    # Tasks decide the order of the visits, so they are cut by row count alone.
-    TASKS_PER_ROUND = 8  # more would bring each node too few rows
-    FEWEST_TASK_ROWS = 256
-    TILE_ROWS = 32  # that the widest search takes at once
-    RANKING_WORK = 2  # for each entry, on top of its distance
-    SEARCH_SPEEDUP = 4  # of a float32 search in tiles over a pass in float64
-
-
-cdef int32_t gather_visits(
-    Pages* pages, const int32_t* routed, int32_t n_rows, Workspace* work
-) noexcept nogil:
-    """Join each leaf's runs into one visit, as a stretch of work.visitors; return their number."""
-    cdef const PageId* nodes = work.routes.nodes
-    cdef const int32_t* lengths = work.routes.lengths
-    cdef Page* leaf
-    cdef Visit* visit
-    cdef int32_t at = 0, n_visits = 0, index
-    while at < n_rows:
-        leaf = page_at(pages, nodes[at])
-        if leaf.visit < 0:
-            leaf.visit = n_visits
-            work.visits[n_visits] = Visit(nodes[at], 0, 0, 0, 0)
-            n_visits += 1
-        work.visits[leaf.visit].count += lengths[at]
-        at += lengths[at]
-    at = 0
-    for index in range(n_visits):
-        visit = work.visits + index
-        visit.start, visit.count, at = at, 0, at + visit.count
-    at = 0
-    while at < n_rows:
-        visit = work.visits + page_at(pages, nodes[at]).visit
-        memcpy(
-            work.visitors + visit.start + visit.count, routed + at, lengths[at] * sizeof(int32_t)
-        )
-        visit.count += lengths[at]
-        at += lengths[at]
-    return n_visits
-
-
-cdef inline int32_t task_rows(int32_t n_rows) noexcept nogil:
-    return max(n_rows // (TASKS_PER_ROUND * TILE_ROWS) * TILE_ROWS, FEWEST_TASK_ROWS)
-
-
-cdef const int32_t* route_task(
-    const Pages* pages, const Rows* rows, Routes routes, int32_t n_rows, int32_t task,
-    Scratch* scratch,
-) noexcept nogil:
-    cdef int32_t start = task * task_rows(n_rows)
-    return route(pages, rows, routes, start, min(task_rows(n_rows), n_rows - start), scratch)
-
-
-cdef double work_per_row(const Pages* pages) noexcept nogil:
-    """The multiply-adds of a search in one node, and of an absorption."""
-    cdef double comparison = pages.geometry.row_bytes // sizeof(double) + RANKING_WORK
-    cdef double search = pages.layout.leaf_capacity * comparison / SEARCH_SPEEDUP
-    return search + work_per_entry(&pages.geometry)
 
 
 cdef int32_t absorb_round(
@@ -89,32 +28,21 @@ cdef int32_t absorb_round(
     """Take a stretch of the queue to the leaves; return the number of visits."""
     cdef Pages* pages = &tree.pages
     cdef int n_threads = threads_for(n_rows * work_per_row(pages), work.n_threads)
-    cdef int32_t n_tasks = (n_rows - 1) // task_rows(n_rows) + 1, n_visits, index
     cdef Round round = Round(
         rows=rows, visitors=work.visitors, bounds=bounds_for(&tree.threshold, pages),
         may_grow=may_add_entries(tree), planned_rows=tree.schedule.round_rows,
     )
-    cdef Routes routes = work.routes
-    cdef const int32_t* routed = NULL
-    routes.order += start
-    if n_threads == 1:  # even a team of one makes system calls, which short rounds feel
-        for index in range(n_tasks):
-            routed = route_task(pages, rows, routes, n_rows, index, work.scratch)
-        n_visits = gather_visits(pages, routed, n_rows, work)
+    cdef const int32_t* routed = route_round(pages, rows, start, n_rows, n_threads, work)
+    cdef int32_t n_visits = gather_visits(pages, routed, n_rows, work), index
+    if n_threads == 1:  # as in route_round
         for index in range(n_visits):
             visit_leaf(pages, &round, work.visits + index, work.scratch)
     else:
-        for index in prange(n_tasks, num_threads=n_threads, schedule="dynamic"):
-            routed = route_task(pages, rows, routes, n_rows, index, work.scratch + threadid())
-        n_visits = gather_visits(pages, routed, n_rows, work)
         for index in prange(n_visits, num_threads=n_threads, schedule="dynamic"):
             visit_leaf(pages, &round, work.visits + index, work.scratch + threadid())
-    cdef Page* leaf
     for index in range(n_visits):
         pages.n_entries += work.visits[index].n_added
-        leaf = page_at(pages, work.visits[index].leaf)
-        leaf.visit = -1
-        mark_stale(pages, leaf.parent)
+        mark_stale(pages, page_at(pages, work.visits[index].leaf).parent)
     refresh_stale(pages, pages.root)
     return n_visits
 

@@ -9,9 +9,10 @@ from birch._core.base.runtime cimport INTERRUPTED, NO_ROOM, OK, interrupted
 from birch._core.geometry.boundary cimport just, work_per_entry
 from birch._core.nodes.leaves cimport place_entry
 from birch._core.nodes.pages cimport (
-    NO_PAGE, Page, PageId, Pages, entry_at, first_leaf, height_of, page_at, remove_entry,
-    total_weight,
+    NO_PAGE, Page, PageId, Pages, close_up_numbers, entry_at, first_leaf, height_of, page_at,
+    remove_entry, total_weight,
 )
+from birch._core.tree.lookup cimport forget_lookups
 from birch._core.tree.rebuild cimport shrink, tidy
 from birch._core.tree.threshold cimport Step, bounds_for, step_for_room, step_towards
 
@@ -83,6 +84,8 @@ cdef void rebuild(Tree* tree, Step step, Workspace* work) noexcept nogil:
     if tree.outliers != NULL:
         offer_outliers_back(tree, work)  # first, so that the store merges no more than it must
         move_entries(tree, tree.outliers, True, work)
+    close_up_numbers(&tree.pages)
+    forget_lookups(tree)
 
 
 cdef void make_room(Tree* tree, Workspace* work) noexcept nogil:

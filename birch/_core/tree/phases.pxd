@@ -2,6 +2,7 @@ from libc.stdint cimport int64_t
 
 from birch._core.base.rows cimport Rows
 from birch._core.base.runtime cimport Status, Watch
+from birch._core.tree.drafts cimport Draft
 from birch._core.tree.tree cimport Tree
 
 
@@ -16,4 +17,5 @@ cdef Status insert_rows(
 cdef Status take_snapshot(
     Tree** snapshot, const Tree* tree, int64_t max_entries, Watch* watch
 ) noexcept nogil
+cdef Status draft_waiting(Draft* draft, Tree* tree, Watch* watch) noexcept nogil
 cdef Status merge_trees(Tree* tree, const Tree* other, Watch* watch) noexcept nogil

@@ -1,18 +1,22 @@
 """Phases 1 and 2, and the merging of trees: what Python's CFTree and the C API both call."""
 
 from libc.stdint cimport int32_t
+from libc.string cimport memset
 
 from birch._core.base.rows cimport rows_from
 from birch._core.base.runtime cimport (
-    BAD_ARGUMENT, INTERRUPTED, MISMATCH, NO_MEMORY, OK, interrupted, put_off_next_look,
+    BAD_ARGUMENT, INTERRUPTED, MISMATCH, NO_MEMORY, OK, allocate, interrupted, put_off_next_look,
+    release,
 )
-from birch._core.geometry.boundary cimport Entry, Geometry, just
-from birch._core.nodes.pages cimport NO_PAGE, Page, PageId, entry_at, first_leaf, page_at
+from birch._core.geometry.boundary cimport Entries, Entry, Geometry, nth_entry
+from birch._core.nodes.pages cimport copy_leaf_entries
 from birch._core.nodes.workspace cimport Workspace, close_workspace, open_workspace
 from birch._core.tree.blocks cimport insert_block
 from birch._core.tree.budget cimport condense
+from birch._core.tree.drafts cimport make_draft, release_draft
 from birch._core.tree.insert cimport end_scan, insert_entry
-from birch._core.tree.schedule cimport Schedule, fill_waiting, keep_waiting, waiting_rows
+from birch._core.tree.numbered cimport absorb_entries, insert_by_draft
+from birch._core.tree.schedule cimport Schedule, fill_waiting, keep_waiting, rows_due, waiting_rows
 from birch._core.tree.tree cimport copy_without_waiting, destroy_tree, hand_over, swap_trees
 
 
@@ -37,12 +41,26 @@ cdef bint all_positive(const double* weights, Py_ssize_t count) noexcept nogil:
     return True
 
 
+cdef Status insert_by_schedule(
+    Tree* tree, const Rows* rows, int32_t* n_rows, Draft* draft, Workspace* work
+) noexcept nogil:
+    """Insert a block in the tree's own way, with the outcome that insert_block describes."""
+    if not tree.schedule.goes_by_drafts:
+        return insert_block(tree, rows, n_rows, work)
+    cdef Status status = insert_by_draft(tree, rows, n_rows[0], draft, work)
+    cdef int32_t row
+    n_rows[0] = 0 if status == OK else n_rows[0]
+    for row in range(n_rows[0]):
+        work.routes.order[row] = row
+    return status
+
+
 cdef Status insert_next_block(
-    Tree* tree, const Rows* rows, Py_ssize_t n_rows, Workspace* work
+    Tree* tree, const Rows* rows, Py_ssize_t n_rows, Draft* draft, Workspace* work
 ) noexcept nogil:
     """Read rows until a block is full, insert it, and count the rows that the tree then holds."""
     cdef Schedule* schedule = &tree.schedule
-    cdef int32_t block_rows = schedule.block_rows, n_out = block_rows
+    cdef int32_t block_rows = rows_due(schedule), n_out = block_rows
     cdef bint needs_no_copy = (
         schedule.waiting.count == 0 and n_rows >= block_rows
         and all_positive(rows.weights, block_rows)
@@ -56,7 +74,7 @@ cdef Status insert_next_block(
 
     cdef Rows block = rows[0] if needs_no_copy else waiting_rows(schedule)
     put_off_next_look(work.watch)
-    cdef Status status = insert_block(tree, &block, &n_out, work)
+    cdef Status status = insert_by_schedule(tree, &block, &n_out, draft, work)
     # What an error leaves of the block waits, so that the tree still holds a prefix of the rows.
     if needs_no_copy and n_out and fill_waiting(schedule, rows, block_rows) < 0:
         tree.n_samples -= n_out
@@ -75,17 +93,20 @@ cdef Status insert_rows(
     cdef int64_t n_before = tree.n_samples
     cdef Py_ssize_t done = 0
     tree.revision += 1
-    if n_rows < tree.schedule.block_rows - tree.schedule.waiting.count:  # no workspace is needed
+    if n_rows < rows_due(&tree.schedule) - tree.schedule.waiting.count:  # needs no workspace
         done = fill_waiting(&tree.schedule, rows, n_rows)
         tree.n_samples += max(done, 0)
         return OK if done >= 0 else NO_MEMORY
     cdef Rows rest
+    cdef Draft draft
+    memset(&draft, 0, sizeof(Draft))
     cdef Workspace work
     cdef Status status = begin_work(&work, tree, watch)
     while done < n_rows and status == OK:
         rest = rows_from(rows, done)
-        status = insert_next_block(tree, &rest, n_rows - done, &work)
+        status = insert_next_block(tree, &rest, n_rows - done, &draft, &work)
         done = tree.n_samples - n_before
+    release_draft(&draft)
     return end_work(&work, status)
 
 
@@ -99,12 +120,15 @@ cdef Status take_snapshot(
     cdef Rows rows = waiting_rows(&tree.schedule)
     cdef int32_t n_rows = tree.schedule.waiting.count
     cdef Tree* copy = NULL
+    cdef Draft draft
+    memset(&draft, 0, sizeof(Draft))
     cdef Workspace work
     cdef Status status = begin_work(&work, tree, watch)
     if status == OK:
         status = copy_without_waiting(&copy, tree)
     if status == OK:
-        status = insert_block(copy, &rows, &n_rows, &work)
+        status = insert_by_schedule(copy, &rows, &n_rows, &draft, &work)
+    release_draft(&draft)
     if status == OK:
         status = end_scan(copy, &work)
     if status == OK and max_entries:
@@ -112,26 +136,33 @@ cdef Status take_snapshot(
     return hand_over(snapshot, copy, end_work(&work, status))
 
 
+cdef Status draft_waiting(Draft* draft, Tree* tree, Watch* watch) noexcept nogil:
+    """Draft the rows that wait in a numbered tree, which is all that its readers need."""
+    cdef Rows rows = waiting_rows(&tree.schedule)
+    cdef Workspace work
+    cdef Status status = begin_work(&work, tree, watch)
+    release_draft(draft)
+    if status == OK:
+        status = make_draft(draft, tree, &rows, tree.schedule.waiting.count, &work)
+    return end_work(&work, status)
+
+
 cdef Status insert_entries(Tree* tree, const Tree* source, Workspace* work) noexcept nogil:
     cdef const Geometry* geometry = &tree.pages.geometry
-    cdef PageId leaf = first_leaf(&source.pages)
-    cdef const Page* page
-    cdef const Entry* entry
-    cdef int32_t slot
-    cdef Status status
-    while leaf != NO_PAGE:
-        page = page_at(&source.pages, leaf)
-        for slot in range(page.count):
-            entry = entry_at(&source.pages, page, slot)
-            # An entry cannot be taken apart, so a T that bounds entries must give way to it.
-            tree.threshold.squared = max(
-                tree.threshold.squared, geometry.extent(geometry, just(entry))
-            )
-            status = insert_entry(tree, entry, work)
-            if status != OK:
-                return status
-        leaf = page.next
-    return OK
+    cdef Entry* table = <Entry*>allocate(source.pages.n_entries + 1, geometry.entry_bytes)
+    if table == NULL:
+        return NO_MEMORY
+    cdef Entries entries = Entries(table, source.pages.n_entries)
+    cdef int32_t i = 0
+    copy_leaf_entries(&source.pages, table)
+    # An entry cannot be taken apart, so a T that bounds entries must give way to it.
+    tree.threshold.squared = max(tree.threshold.squared, geometry.extent(geometry, entries))
+    cdef Status status = absorb_entries(tree, &entries, work) if tree.pages.layout.is_numbered else OK
+    while i < entries.count and status == OK:
+        status = insert_entry(tree, nth_entry(geometry, entries, i), work)
+        i += 1
+    release(table)
+    return status
 
 
 cdef bint are_alike(const Geometry* a, const Geometry* b) noexcept nogil:

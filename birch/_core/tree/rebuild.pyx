@@ -16,7 +16,7 @@ from birch._core.nodes.leaves cimport absorb_entry
 from birch._core.nodes.pages cimport (
     NO_PAGE, Page, PageId, append_entry, capacity_of, children_of, entries_of, entry_at, first_leaf,
     free_page, height_of, join_children, page_at, refresh_entry, relink_leaves, remove_entry,
-    slot_in_parent,
+    slot_in_parent, tag_at,
 )
 from birch._core.nodes.routing cimport route
 from birch._core.nodes.split cimport closest_siblings
@@ -118,7 +118,7 @@ cdef void send_home(
         if absorb_entry(pages, bounds, homes[slot], entry, scratch):
             pages.n_entries -= 1
         elif page_at(pages, homes[slot]).count < pages.layout.leaf_capacity:
-            append_entry(pages, homes[slot], entry, NO_PAGE)
+            append_entry(pages, homes[slot], entry, tag_at(pages, leaf, slot))
         else:
             continue
         remove_entry(pages, leaf, slot)

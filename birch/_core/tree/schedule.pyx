@@ -14,12 +14,24 @@ cdef enum:
     MANY = 3
     FEW = 8
 
+    # New entries are compared with each other in a draft, so a round is to found few of them: one
+    # for each SMALL_PART there are, up to USUAL_FOUNDED, or one for each LARGE_PART.
+    SMALL_PART = 8
+    USUAL_FOUNDED = 512
+    LARGE_PART = 256
+    # A reader drafts the waiting rows again. In a large tree they stay a small part of all rows.
+    LARGE_TREE = 16384
+    WAITING_PART = 128
+
 cdef double CHANCE = 16  # a squared drift within four standard errors may be chance
 
 
-cdef Schedule first_schedule(Py_ssize_t n_features, int32_t block_rows) noexcept nogil:
+cdef Schedule first_schedule(
+    Py_ssize_t n_features, int32_t block_rows, bint goes_by_drafts
+) noexcept nogil:
     return Schedule(
         block_rows=block_rows, round_rows=min(FEWEST_ROUND_ROWS, block_rows), is_drifting=False,
+        goes_by_drafts=goes_by_drafts,
         waiting=Waiting(data=NULL, weights=NULL, n_features=n_features, count=0, is_single=False),
     )
 
@@ -44,6 +56,17 @@ cdef void plan_next_round(
     if most_rows < 2 * n_rows:  # a short round says little about much longer ones
         schedule.round_rows = min(schedule.round_rows, <int32_t>most_rows)
     schedule.round_rows = min(schedule.round_rows, schedule.block_rows)
+
+
+cdef void plan_next_draft(
+    Schedule* schedule, int32_t n_founded, int64_t n_entries, int64_t n_samples
+) noexcept nogil:
+    cdef int64_t wanted = max(min(n_entries // SMALL_PART, USUAL_FOUNDED), n_entries // LARGE_PART)
+    wanted = max(wanted, FEWEST_ROUND_ROWS)
+    cdef int64_t n_rows = schedule.round_rows * wanted // max(n_founded, wanted // 2)
+    if n_entries >= LARGE_TREE:
+        n_rows = min(n_rows, max(wanted, n_samples // WAITING_PART))
+    schedule.round_rows = min(max(n_rows, FEWEST_ROUND_ROWS), schedule.block_rows)
 
 
 cdef int64_t waiting_bytes(const Schedule* schedule) noexcept nogil:
@@ -99,10 +122,10 @@ cdef Py_ssize_t fill_waiting(
     if prepare_waiting(schedule, rows) != OK:
         return -1
     if rows.weights == NULL:
-        row = min(n_rows, schedule.block_rows - schedule.waiting.count)
+        row = min(n_rows, rows_due(schedule) - schedule.waiting.count)
         append_rows(schedule, rows, 0, row)
         return row
-    while row < n_rows and schedule.waiting.count < schedule.block_rows:
+    while row < n_rows and schedule.waiting.count < rows_due(schedule):
         if rows.weights[row] > 0:
             append_rows(schedule, rows, row, 1)
         row += 1

@@ -1,9 +1,10 @@
 from libc.stdint cimport int64_t
 
 from birch._core.base.runtime cimport Status
-from birch._core.geometry.boundary cimport Entries, Entry
+from birch._core.geometry.boundary cimport Entries, Entry, Span
 from birch._core.nodes.options cimport Budget, Options
 from birch._core.nodes.pages cimport Pages
+from birch._core.search.index cimport Index
 from birch._core.tree.schedule cimport Schedule
 from birch._core.tree.threshold cimport Threshold
 
@@ -18,6 +19,10 @@ cdef struct Tree:
 
     Entries delayed  # what delay-split holds back
     Tree* outliers  # NULL without outlier_weight_ratio
+
+    # What a numbered tree has learnt about its entries. It may be dropped at any time.
+    Index index
+    Span weights  # wide enough for all of them; `most` is 0 if they are unknown
 
     int64_t n_samples
     bint has_ended  # nothing has come in since the scan was ended

@@ -6,15 +6,17 @@ from libc.string cimport memcmp, memset
 
 from birch._core.base.rows cimport Rows
 from birch._core.base.runtime cimport CACHE_LINE, NO_MEMORY, OK, allocate, release
-from birch._core.geometry.boundary cimport Geometry, copy_entries, nth_entry
+from birch._core.geometry.boundary cimport Geometry, Span, copy_entries, nth_entry
 from birch._core.nodes.options cimport Plan, make_plan, outlier_plan
 from birch._core.nodes.pages cimport (
-    NO_PAGE, Page, PageId, capacity_of, children_of, copy_pages, entries_of, entry_at, open_pages,
-    page_at, total_of_node,
+    NO_PAGE, Page, PageId, capacity_of, children_of, close_pages, copy_pages, entries_of, entry_at,
+    numbered_entry, open_pages, page_at, tags_of, total_of_node,
 )
+from birch._core.search.index cimport Index, clear_index
 from birch._core.tree.schedule cimport fill_waiting, first_schedule, waiting_bytes, waiting_rows
 
 
+cdef int64_t NUMBER_BYTES = sizeof(int32_t) + sizeof(int64_t)  # for each slot, there and back
 cdef double EXTENT_MARGIN = 1 + 1e-9  # an extent is rounded otherwise than the merge was
 
 # What a check has seen so far.
@@ -28,7 +30,8 @@ cdef void destroy_tree(Tree* tree) noexcept nogil:
     if tree == NULL:
         return
     destroy_tree(tree.outliers)
-    release(tree.pages.allocation)
+    close_pages(&tree.pages)
+    clear_index(&tree.index)
     release(tree.schedule.waiting.data)
     release(tree.schedule.waiting.weights)
     release(tree.delayed.first)
@@ -49,8 +52,11 @@ cdef Status new_tree(Tree** created, const Plan* plan) noexcept nogil:
         return hand_over(created, tree, NO_MEMORY)
     memset(tree, 0, sizeof(Tree))
     tree.options, tree.budget = plan.options, plan.budget
-    tree.threshold = Threshold(max(plan.options.threshold, 0.0) ** 2, INFINITY, 0)
-    tree.schedule = first_schedule(plan.geometry.n_features, plan.block_rows)
+    tree.threshold = Threshold(plan.squared_threshold, INFINITY, 0)
+    tree.schedule = first_schedule(
+        plan.geometry.n_features, plan.block_rows, plan.layout.is_numbered
+    )
+    tree.weights = Span(INFINITY, 0)
     return hand_over(created, tree, open_pages(&tree.pages, &plan.geometry, plan.layout))
 
 
@@ -85,7 +91,8 @@ cdef Status copy_without_waiting(Tree** result, const Tree* tree) noexcept nogil
     if copy == NULL:
         return hand_over(result, copy, NO_MEMORY)
     copy[0] = tree[0]
-    copy.schedule.waiting = first_schedule(tree.pages.geometry.n_features, 0).waiting
+    copy.schedule.waiting = first_schedule(tree.pages.geometry.n_features, 0, False).waiting
+    memset(&copy.index, 0, sizeof(Index))
     copy.delayed, copy.outliers = Entries(NULL, 0), NULL
     cdef Status status = copy_pages(&copy.pages, &tree.pages, tree.options.n_threads)
     if status == OK:
@@ -118,6 +125,8 @@ cdef int64_t tree_bytes(const Tree* tree) noexcept nogil:
     cdef const Pages* pages = &tree.pages
     cdef int64_t n_bytes = pages.n_allocated * <int64_t>pages.layout.page_stride + CACHE_LINE
     n_bytes += waiting_bytes(&tree.schedule)
+    if pages.layout.is_numbered:
+        n_bytes += pages.n_allocated * NUMBER_BYTES * <int64_t>pages.layout.leaf_capacity
     if tree.delayed.first != NULL:
         n_bytes += tree.budget.max_delayed * <int64_t>pages.geometry.entry_bytes
     return n_bytes + (tree_bytes(tree.outliers) if tree.outliers != NULL else 0)
@@ -134,6 +143,13 @@ cdef const char* check_leaf(const Tree* tree, PageId leaf, Tally* tally) noexcep
         return "an entry is not one that rows could make"
     if geometry.extent(geometry, entries_of(page)) > tree.threshold.squared * EXTENT_MARGIN:
         return "a subcluster is wider than the threshold"
+    cdef int32_t slot, number
+    for slot in range(page.count if tree.pages.layout.is_numbered else 0):
+        number = tags_of(&tree.pages, leaf)[slot]
+        if not 0 <= number < tree.pages.numbers.count == tree.pages.n_entries or (
+            numbered_entry(&tree.pages, number) != entry_at(&tree.pages, page, slot)
+        ):
+            return "an entry's number does not lead to it"
     tally.last_leaf = leaf
     tally.n_entries += page.count
     return NULL

@@ -1,0 +1,36 @@
+from libc.stdint cimport int32_t
+
+from birch._core.base.rows cimport Rows
+from birch._core.base.runtime cimport Status
+from birch._core.geometry.boundary cimport Entry
+from birch._core.nodes.workspace cimport Visit, Workspace
+from birch._core.tree.tree cimport Tree
+
+
+cdef enum:
+    UNUSED = -1
+
+# The entries that some rows would change or found. Each array has an item per row.
+cdef struct Draft:
+    void* allocation  # NULL until it is first made
+    int32_t capacity  # in rows
+    int32_t n_rows
+    int32_t n_founded
+    int32_t n_visits
+    Visit* visits  # each has the items of its own rows, and uses the first n_added of them
+    Entry* entries
+    int32_t* numbers  # of each entry, or UNUSED; founded ones follow the tree's in the rows' order
+
+    # Scratch.
+    int32_t* leaves
+    int32_t* listed
+    int32_t* found
+    int32_t* slots
+    double* squares
+    char* desks  # for each thread, room for a leaf with all the rows in it, and for searching that
+    Py_ssize_t desk_bytes
+
+cdef Status make_draft(
+    Draft* draft, Tree* tree, const Rows* rows, int32_t n_rows, Workspace* work
+) noexcept nogil
+cdef void release_draft(Draft* draft) noexcept nogil

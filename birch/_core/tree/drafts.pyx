@@ -1,0 +1,251 @@
+"""Work out what a round of rows would do to a numbered tree, without changing it.
+
+In many dimensions the way down often passes a row's nearest entry by. So a row that its leaf would
+refuse asks the index, and goes to the leaf of its nearest entry if that would take it. Rows that
+no entry would take are grouped among themselves, so that each group goes to one leaf. Then each
+leaf takes its rows as always, but on a copy and with no limit to its size.
+
+What becomes of a row depends only on the rows before it. So a draft of the rows that wait shows
+readers the entries, with the numbers, that the finished round will build on.
+"""
+
+from cython.parallel cimport prange, threadid
+from libc.stdint cimport uintptr_t
+from libc.string cimport memset
+
+from birch._core.base.runtime cimport (
+    CACHE_LINE, INTERRUPTED, NO_MEMORY, OK, allocate, interrupted, release, threads_for,
+)
+from birch._core.geometry.boundary cimport (
+    Batch, Bounds, Entries, Geometry, copy_entries, just, nth_entry,
+)
+from birch._core.nodes.pages cimport (
+    PageId, Pages, entries_of, height_of, leaf_of_number, numbered_entry, page_at, tags_of,
+)
+from birch._core.nodes.routing cimport gather_visits, route_round, work_per_row
+from birch._core.nodes.workspace cimport carve, carve_ints
+from birch._core.tree.lookup cimport find_takers
+from birch._core.tree.threshold cimport bounds_for
+
+
+cdef enum:
+    # Rows choose together among the entries so far, and each meets those made since one by one.
+    FEWEST_BATCH_ROWS = 32
+    MOST_BATCH_ROWS = 256
+    RUN_ROWS = 128  # of a task that tries rows on their leaves
+    REFUSED = -1
+
+# What all the steps of a draft have in common.
+cdef struct Drafting:
+    Draft* draft
+    const Pages* pages
+    Bounds bounds
+    const Rows* rows
+
+
+cdef void release_draft(Draft* draft) noexcept nogil:
+    release(draft.allocation)
+    memset(draft, 0, sizeof(Draft))
+
+
+cdef uintptr_t lay_out(Draft* draft, const Pages* pages, int n_threads) noexcept nogil:
+    cdef const Geometry* geometry = &pages.geometry
+    cdef uintptr_t at = <uintptr_t>draft.allocation
+    cdef Py_ssize_t n = draft.capacity, most = n + pages.layout.leaf_capacity
+    draft.visits = <Visit*>carve(&at, n, sizeof(Visit))
+    draft.numbers, draft.leaves = carve_ints(&at, n), carve_ints(&at, n)
+    draft.listed, draft.found = carve_ints(&at, n), carve_ints(&at, n)
+    draft.slots = carve_ints(&at, n)
+    draft.squares = <double*>carve(&at, n, sizeof(double))
+    draft.entries = <Entry*>carve(&at, n, geometry.entry_bytes)
+    draft.desk_bytes = most * geometry.entry_bytes + geometry.scratch_bytes(geometry, most, 0)
+    draft.desk_bytes += CACHE_LINE - draft.desk_bytes % CACHE_LINE
+    draft.desks = <char*>carve(&at, n_threads, draft.desk_bytes)
+    return at
+
+
+cdef Status make_room(Draft* draft, const Pages* pages, int32_t n_rows, int n_threads) noexcept nogil:
+    if n_rows <= draft.capacity:
+        return OK
+    release_draft(draft)
+    draft.capacity = n_rows
+    draft.allocation = allocate(lay_out(draft, pages, n_threads) + CACHE_LINE, 1)
+    draft.capacity = n_rows if draft.allocation != NULL else 0
+    lay_out(draft, pages, n_threads)
+    return OK if draft.allocation != NULL else NO_MEMORY
+
+
+cdef inline void* scratch_on(const Drafting* job, char* desk) noexcept nogil:
+    cdef Py_ssize_t most = job.draft.capacity + job.pages.layout.leaf_capacity
+    return desk + most * job.pages.geometry.entry_bytes
+
+
+cdef void try_on_leaves(
+    const Drafting* job, const int32_t* routed, int32_t first, int32_t stop, Workspace* work,
+    char* desk,
+) noexcept nogil:
+    """Note the leaf of each row in some runs, and whether its closest entry there would refuse."""
+    cdef const Geometry* geometry = &job.pages.geometry
+    cdef Draft* draft = job.draft
+    cdef Entries leaf
+    cdef int32_t count, i
+    while first < stop:
+        count, leaf = work.routes.lengths[first], entries_of(page_at(job.pages, work.routes.nodes[first]))
+        if leaf.count:
+            geometry.choose(
+                geometry, geometry.leaf_routing, leaf, job.rows, routed + first, count,
+                draft.slots + first, scratch_on(job, desk),
+            )
+            geometry.strike_refusals(
+                geometry, job.bounds, leaf, job.rows, routed + first, count, draft.slots + first
+            )
+        for i in range(first, first + count):
+            draft.leaves[routed[i]] = work.routes.nodes[first]
+            draft.found[routed[i]] = draft.slots[i] if leaf.count else REFUSED
+        first += count
+
+
+cdef int32_t list_refused(const Drafting* job, int n_threads, Workspace* work) noexcept nogil:
+    """Send the rows down the tree, and list those that their leaves would refuse."""
+    cdef Draft* draft = job.draft
+    cdef int32_t* starts = draft.listed
+    cdef int32_t n_rows = draft.n_rows, n_tasks = 0, at = 0, count = 0, i
+    for i in range(n_rows):
+        work.routes.order[i] = i
+    cdef const int32_t* routed = route_round(job.pages, job.rows, 0, n_rows, n_threads, work)
+    while at < n_rows:
+        if n_tasks == 0 or at - starts[n_tasks - 1] >= RUN_ROWS:
+            starts[n_tasks], n_tasks = at, n_tasks + 1
+        at += work.routes.lengths[at]
+    for i in prange(n_tasks, num_threads=n_threads, schedule="dynamic"):
+        try_on_leaves(
+            job, routed, starts[i], starts[i + 1] if i + 1 < n_tasks else n_rows, work,
+            draft.desks + threadid() * draft.desk_bytes,
+        )
+    for i in range(n_rows):
+        draft.listed[count] = i
+        count += draft.found[i] == REFUSED
+    return count
+
+
+cdef int32_t redirect(const Drafting* job, int32_t count) noexcept nogil:
+    """Send each listed row to the entry that was found, if that would take it. List the rest."""
+    cdef const Geometry* geometry = &job.pages.geometry
+    cdef Draft* draft = job.draft
+    cdef int32_t n_left = 0, i, choice
+    for i in range(count):
+        choice = REFUSED if draft.found[i] < 0 else 0
+        if choice == 0:
+            geometry.strike_refusals(
+                geometry, job.bounds, just(numbered_entry(job.pages, draft.found[i])), job.rows,
+                draft.listed + i, 1, &choice,
+            )
+        if choice == REFUSED:
+            draft.listed[n_left], n_left = draft.listed[i], n_left + 1
+        else:
+            draft.leaves[draft.listed[i]] = leaf_of_number(job.pages, draft.found[i])
+    return n_left
+
+
+cdef Entries take_rows(
+    const Drafting* job, Entries leaf, const int32_t* order, int32_t count, int32_t* slots
+) noexcept nogil:
+    """Take rows into a leaf at the start of a desk, and write the slot that each ends in."""
+    cdef const Geometry* geometry = &job.pages.geometry
+    cdef int32_t done = 0, size = FEWEST_BATCH_ROWS, n_known
+    if leaf.count == 0 and count:
+        geometry.set_to_row(geometry, leaf.first, job.rows, order[0])
+        leaf.count, slots[0], done = 1, 0, 1
+    while done < count:
+        n_known, size = leaf.count, min(size, count - done)
+        geometry.choose(
+            geometry, geometry.leaf_routing, leaf, job.rows, order + done, size, slots + done,
+            scratch_on(job, leaf.first),
+        )
+        geometry.absorb_rows(
+            geometry, job.bounds, &leaf, job.rows,
+            Batch(order + done, slots + done, size, n_known + size, NULL),
+        )
+        done += size
+        size = FEWEST_BATCH_ROWS if leaf.count > n_known else min(2 * size, MOST_BATCH_ROWS)
+    return leaf
+
+
+cdef void group_strangers(const Drafting* job, int32_t count) noexcept nogil:
+    """Send each listed row to the leaf of the first that would share an entry with it."""
+    cdef Draft* draft = job.draft
+    cdef PageId* group_leaves = draft.found
+    cdef int32_t n_groups = 0, i
+    take_rows(job, Entries(draft.desks, 0), draft.listed, count, draft.slots)
+    for i in range(count):
+        if draft.slots[i] == n_groups:
+            group_leaves[n_groups], n_groups = draft.leaves[draft.listed[i]], n_groups + 1
+        draft.leaves[draft.listed[i]] = group_leaves[draft.slots[i]]
+
+
+cdef void draft_visit(
+    const Drafting* job, Visit* visit, const int32_t* visitors, char* desk
+) noexcept nogil:
+    """Keep the entries that the visit changes. A new one has its founder noted, for its number."""
+    cdef const Geometry* geometry = &job.pages.geometry
+    cdef Draft* draft = job.draft
+    cdef Entries old = entries_of(page_at(job.pages, visit.leaf))
+    cdef const int32_t* order = visitors + visit.start
+    cdef int32_t* slots = draft.slots + visit.start
+    copy_entries(geometry, desk, old)
+    cdef Entries leaf = take_rows(job, Entries(desk, old.count), order, visit.count, slots)
+    cdef char* is_kept = <char*>scratch_on(job, desk)
+    cdef int32_t at = visit.start, i
+    memset(is_kept, 0, leaf.count)
+    for i in range(visit.count):
+        draft.numbers[visit.start + i] = UNUSED
+        draft.found[order[i]] = UNUSED
+        if is_kept[slots[i]]:
+            continue
+        is_kept[slots[i]] = True
+        copy_entries(
+            geometry, draft.entries + at * geometry.entry_bytes,
+            just(nth_entry(geometry, leaf, slots[i])),
+        )
+        if slots[i] < old.count:
+            draft.numbers[at] = tags_of(job.pages, visit.leaf)[slots[i]]
+        else:
+            draft.found[order[i]] = at
+        at += 1
+    visit.n_added = at - visit.start
+
+
+cdef void visit_leaves(const Drafting* job, int n_threads, Workspace* work) noexcept nogil:
+    cdef Draft* draft = job.draft
+    cdef int32_t i
+    for i in range(draft.n_rows):
+        work.routes.order[i], work.routes.lengths[i], work.routes.nodes[i] = i, 1, draft.leaves[i]
+    draft.n_visits = gather_visits(job.pages, work.routes.order, draft.n_rows, work)
+    for i in prange(draft.n_visits, num_threads=n_threads, schedule="dynamic", chunksize=4):
+        draft.visits[i] = work.visits[i]
+        draft_visit(job, draft.visits + i, work.visitors, draft.desks + threadid() * draft.desk_bytes)
+    for i in range(draft.n_rows):
+        if draft.found[i] != UNUSED:
+            draft.numbers[draft.found[i]] = job.pages.numbers.count + draft.n_founded
+            draft.n_founded += 1
+
+
+cdef Status make_draft(
+    Draft* draft, Tree* tree, const Rows* rows, int32_t n_rows, Workspace* work
+) noexcept nogil:
+    """A draft starts as all zeros, and may be made again and again with the same workspace."""
+    cdef Drafting job = Drafting(draft, &tree.pages, bounds_for(&tree.threshold, &tree.pages), rows)
+    cdef Status status = make_room(draft, &tree.pages, n_rows, work.n_threads)
+    draft.n_rows = draft.n_visits = draft.n_founded = 0
+    if status != OK or n_rows == 0:
+        return status
+    draft.n_rows = n_rows
+    cdef double node_work = n_rows * work_per_row(&tree.pages)
+    cdef int n_threads = threads_for(node_work, work.n_threads)
+    cdef int32_t count = list_refused(&job, n_threads, work)
+    status = find_takers(tree, rows, draft.listed, count, draft.found, draft.squares, work)
+    if status != OK:
+        return status
+    group_strangers(&job, redirect(&job, count))
+    visit_leaves(&job, n_threads, work)
+    return INTERRUPTED if interrupted(work.watch, node_work * height_of(&tree.pages)) else OK

@@ -1,0 +1,64 @@
+"""Keep a numbered tree's index in step with its entries, and ask it which would take a row."""
+
+from libc.math cimport INFINITY
+
+from birch._core.base.rows cimport weight_at
+from birch._core.geometry.boundary cimport Geometry, Span, just
+from birch._core.nodes.pages cimport numbered_entry
+from birch._core.search.index cimport clear_index, note_move, search_index
+from birch._core.search.targets cimport Query
+from birch._core.tree.threshold cimport bounds_for
+
+
+# Under a radius, a heavy entry would take rows from afar. The index is fitted to rows no further
+# out than this many times the squared range of a light one; any beyond are searched without it.
+cdef double USUAL_RANGE = 4
+
+
+cdef inline void widen(Span* span, double weight) noexcept nogil:
+    span.least, span.most = min(span.least, weight), max(span.most, weight)
+
+
+cdef Targets entries_as_targets(Tree* tree, Py_ssize_t count) noexcept nogil:
+    cdef const Geometry* geometry = &tree.pages.geometry
+    return Targets(
+        tree.pages.arena + geometry.centre_offset, tree.pages.numbers.offsets, 0, count,
+        geometry.n_features, geometry.is_on_sphere,
+    )
+
+
+cdef void note_change(Tree* tree, int32_t number, const Entry* entry) noexcept nogil:
+    note_move(&tree.index, number)
+    if tree.weights.most:
+        widen(&tree.weights, tree.pages.geometry.weigh(&tree.pages.geometry, just(entry)))
+
+
+cdef void forget_lookups(Tree* tree) noexcept nogil:
+    """Call this after changes that were not noted one by one."""
+    clear_index(&tree.index)
+    tree.weights = Span(INFINITY, 0)
+
+
+cdef Status find_takers(
+    Tree* tree, const Rows* rows, const int32_t* order, Py_ssize_t count, int32_t* found,
+    double* squares, Workspace* work,
+) noexcept nogil:
+    """Find the number of each row's nearest entry, or −1 if that is too far to take it."""
+    cdef const Geometry* geometry = &tree.pages.geometry
+    cdef Targets targets = entries_as_targets(tree, tree.pages.numbers.count)
+    cdef Span row_weights = Span(INFINITY, 0)
+    cdef Py_ssize_t i
+    for i in range(0 if tree.weights.most else targets.count):
+        widen(&tree.weights, geometry.weigh(geometry, just(numbered_entry(&tree.pages, i))))
+    for i in range(count):
+        widen(&row_weights, weight_at(rows, order[i] if order else i))
+    cdef Query query = Query(rows, order, count, 0, found, squares, NULL, NULL)
+    cdef Span light = Span(row_weights.least, row_weights.least)
+    cdef double usual
+    if count and targets.count:
+        query.squared_bound = geometry.squared_range(
+            geometry, bounds_for(&tree.threshold, &tree.pages), tree.weights, row_weights
+        )
+        usual = geometry.squared_range(geometry, bounds_for(&tree.threshold, &tree.pages), light, light)
+        tree.index.squared_reach = min(query.squared_bound, USUAL_RANGE * usual)
+    return search_index(&tree.index, &targets, &query, work.n_threads, work.watch)
