@@ -3,6 +3,7 @@ from libc.stdint cimport int32_t
 
 from birch._core.base.runtime cimport Status, Watch
 from birch._core.search.frame cimport Frame
+from birch._core.search.panels cimport PANEL
 from birch._core.search.targets cimport Targets
 
 
@@ -12,6 +13,7 @@ cdef enum:
 # The keys of some targets, each in the cell of the centre nearest to it. It never changes.
 cdef struct Cells:
     Py_ssize_t count
+    Py_ssize_t width  # of the centres, which the keys' leading coordinates are compared with
     Py_ssize_t padded  # to whole pairs of panels
     float* centres  # one after another; also the start of the allocation
     float* columns  # the same, a coordinate at a time; the padding lies far away
@@ -19,8 +21,8 @@ cdef struct Cells:
     float* between  # count × count
     int32_t* starts  # each cell's first panel, and then the end
 
-    # A panel starts with the keys' squared lengths, less their rounding. The keys follow, times −2.
-    # Both are measured from the cell's centre, so that little cancels.
+    # A panel starts with the keys' squared lengths through each stage, less their rounding. The keys
+    # follow, times −2. Unless projected, they are taken from the cell's centre: then little cancels.
     float* panels
     int32_t* numbers  # of the target in each lane; also the start of the panels' allocation
 
@@ -30,11 +32,13 @@ cdef inline float rounding_of(Py_ssize_t width) noexcept nogil:
     return (width + 8) * FLT_EPSILON
 
 
+cdef inline Py_ssize_t panel_floats(const Frame* frame) noexcept nogil:
+    return (frame.n_stages + frame.width) * PANEL
+
+
 cdef Status fill_cells(
     Cells* cells, const Frame* frame, const Targets* targets, const int32_t* numbers,
     Py_ssize_t count, int n_threads, Watch* watch,
 ) noexcept nogil
 cdef void release_cells(Cells* cells) noexcept nogil
-cdef int32_t nearest_cell(
-    const Cells* cells, const float* key, Py_ssize_t width, float* squares
-) noexcept nogil
+cdef int32_t nearest_cell(const Cells* cells, const float* key, float* squares) noexcept nogil

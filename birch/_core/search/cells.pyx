@@ -12,7 +12,7 @@ from birch._core.base.vector cimport (
     FLOAT_LANES, bits_of, floats_of, fma_floats, least_int, less_ints, load_floats, lowest_bit,
     min_ints, sign_bits, spread_float, spread_int, store_floats, vfloat, vint,
 )
-from birch._core.search.frame cimport place_in_frame, project
+from birch._core.search.frame cimport axes_through, cell_width, place_in_frame, project
 from birch._core.search.panels cimport PANEL, PANEL_ROWS, n_panels
 from birch._core.search.targets cimport load_target, spread_over
 
@@ -42,9 +42,7 @@ cdef void release_cells(Cells* cells) noexcept nogil:
     cells.centres, cells.numbers = NULL, NULL
 
 
-cdef int32_t nearest_cell(
-    const Cells* cells, const float* key, Py_ssize_t width, float* squares
-) noexcept nogil:
+cdef int32_t nearest_cell(const Cells* cells, const float* key, float* squares) noexcept nogil:
     """Also write the squared distance to each centre. Positive floats order as their bits do."""
     cdef vfloat sums[CENTRE_VECTORS]
     cdef vfloat delta
@@ -53,7 +51,7 @@ cdef int32_t nearest_cell(
     while first < cells.padded:
         for v in range(CENTRE_VECTORS):
             sums[v] = spread_float(0)
-        for j in range(width):
+        for j in range(cells.width):
             for v in range(CENTRE_VECTORS):
                 delta = load_floats(cells.columns + j * cells.padded + first + v * FLOAT_LANES)
                 delta = delta - spread_float(key[j])
@@ -93,9 +91,7 @@ cdef void find_homes(
     cdef const Frame* frame = filling.frame
     cdef Py_ssize_t i
     for i in range(task * TASK_KEYS, min((task + 1) * TASK_KEYS, filling.count)):
-        filling.homes[i] = nearest_cell(
-            cells, filling.keys + i * frame.stride, frame.width, <float*>scratch
-        )
+        filling.homes[i] = nearest_cell(cells, filling.keys + i * frame.stride, <float*>scratch)
 
 
 cdef Status run_tasks(
@@ -131,7 +127,7 @@ cdef void set_columns(Cells* cells, Py_ssize_t width) noexcept nogil:
 
 
 cdef void place_centres(Cells* cells, const Filling* filling) noexcept nogil:
-    cdef Py_ssize_t width = filling.frame.width, stride = filling.frame.stride, cell, i, j
+    cdef Py_ssize_t width = cells.width, stride = filling.frame.stride, cell, i, j
     cdef const float* key
     cdef float* centre
     cdef float* sizes = cells.radii
@@ -143,20 +139,39 @@ cdef void place_centres(Cells* cells, const Filling* filling) noexcept nogil:
     set_columns(cells, width)
     for i in range(cells.count, TRAINING_KEYS * cells.count):
         key = filling.keys + spread_over(i, filling.count) * stride
-        cell = nearest_cell(cells, key, width, squares)
+        cell = nearest_cell(cells, key, squares)
         centre = cells.centres + cell * width
         sizes[cell] += 1
         for j in range(width):
             centre[j] += (key[j] - centre[j]) / sizes[cell]
     set_columns(cells, width)
     for cell in range(cells.count):
-        nearest_cell(cells, cells.centres + cell * width, width, squares)
+        nearest_cell(cells, cells.centres + cell * width, squares)
         for i in range(cells.count):
             cells.between[cell * cells.count + i] = sqrtf(squares[i])
 
 
+cdef inline void write_key(
+    Cells* cells, const Frame* frame, Py_ssize_t cell, const float* key, float* lane
+) noexcept nogil:
+    """Also widen the cell's radius, which is squared for now."""
+    cdef const float* centre = cells.centres + cell * cells.width
+    cdef float square = 0, value
+    cdef Py_ssize_t stage, j
+    for j in range(cells.width):
+        square += (key[j] - centre[j]) * (key[j] - centre[j])
+    cells.radii[cell], square, j = max(cells.radii[cell], square), 0, 0
+    for stage in range(frame.n_stages):
+        while j < axes_through(frame, stage):
+            value = key[j] if frame.basis != NULL else key[j] - centre[j]
+            lane[(frame.n_stages + j) * PANEL] = -2 * value
+            square, j = square + value * value, j + 1
+        lane[stage * PANEL] = square * (1 - 2 * rounding_of(frame.width))
+
+
 cdef Status fill_panels(Cells* cells, const Filling* filling) noexcept nogil:
-    cdef Py_ssize_t width = filling.frame.width, size = (width + 1) * PANEL, cell, i, j, lane
+    cdef const Frame* frame = filling.frame
+    cdef Py_ssize_t size = panel_floats(frame), cell, i, j, lane
     cdef int32_t* ends = <int32_t*>filling.scratch
     memset(ends, 0, cells.count * sizeof(int32_t))
     memset(cells.radii, 0, cells.padded * sizeof(float))
@@ -177,28 +192,26 @@ cdef Status fill_panels(Cells* cells, const Filling* filling) noexcept nogil:
         if cells.starts[cell + 1] > cells.starts[cell]:
             panel = cells.panels + (cells.starts[cell + 1] - 1) * size
             for j in range(size):
-                panel[j] = INFINITY if j < PANEL else 0
+                panel[j] = INFINITY if j < frame.n_stages * PANEL else 0
 
-    cdef float rounding = rounding_of(width), offset, square
     for i in range(filling.count):
         cell = filling.homes[i]
         lane = <Py_ssize_t>cells.starts[cell] * PANEL + ends[cell]
         ends[cell] += 1
-        panel, square = cells.panels + lane // PANEL * size + lane % PANEL, 0
-        for j in range(width):
-            offset = filling.keys[i * filling.frame.stride + j] - cells.centres[cell * width + j]
-            panel[(j + 1) * PANEL], square = -2 * offset, square + offset * offset
-        panel[0], cells.numbers[lane] = square * (1 - 2 * rounding), filling.numbers[i]
-        cells.radii[cell] = max(cells.radii[cell], square)
+        cells.numbers[lane] = filling.numbers[i]
+        write_key(
+            cells, frame, cell, filling.keys + i * frame.stride,
+            cells.panels + lane // PANEL * size + lane % PANEL,
+        )
     for cell in range(cells.count):
-        cells.radii[cell] = sqrtf(cells.radii[cell]) * (1 + rounding)
+        cells.radii[cell] = sqrtf(cells.radii[cell]) * (1 + rounding_of(frame.width))
     return OK
 
 
 cdef Status lay_out(Cells* cells, Py_ssize_t n_keys, Py_ssize_t width) noexcept nogil:
     cdef Py_ssize_t count = min(<Py_ssize_t>sqrt(n_keys), n_keys // FEWEST_IN_CELL + 1, MOST_CELLS)
     cdef Py_ssize_t step = CENTRE_VECTORS * FLOAT_LANES, padded = (count + step - 1) // step * step
-    cells.count, cells.padded, cells.numbers = count, padded, NULL
+    cells.count, cells.width, cells.padded, cells.numbers = count, width, padded, NULL
     cells.centres = <float*>allocate(padded + 1, (2 * width + count + 2) * sizeof(float))
     if cells.centres == NULL:
         return NO_MEMORY
@@ -221,7 +234,7 @@ cdef Status fill_cells(
         <int32_t*>allocate(count, sizeof(int32_t)), <char*>allocate(n_threads, scratch_bytes),
         scratch_bytes,
     )
-    cdef Status status = lay_out(cells, count, frame.width)
+    cdef Status status = lay_out(cells, count, cell_width(frame))
     if filling.keys == NULL or filling.homes == NULL or filling.scratch == NULL:
         status = NO_MEMORY
     if status == OK:

@@ -5,6 +5,12 @@ from birch._core.base.vector cimport real
 from birch._core.search.targets cimport Targets
 
 
+cdef enum:
+    STAGE_AXES = 8  # that a scan adds before it asks again whether any key is still near
+    MOST_AXES = 128  # beyond these the spectrum is flat, and finding them takes long
+    MOST_STAGES = MOST_AXES // STAGE_AXES
+    CELL_AXES = 32  # cells go by no more of the leading axes, which hold what there is to split
+
 # A map from points to short float32 keys that never lie further apart than the points do. Wide
 # points are projected on their leading principal axes.
 cdef struct Frame:
@@ -14,6 +20,8 @@ cdef struct Frame:
     double* origin  # NULL until the frame is fitted
     double scale
     float* basis  # the axes, in panels; NULL if keys keep all features
+    Py_ssize_t n_stages  # 1 without a basis
+    float stage_squares[MOST_STAGES]  # within which few keys lie, by the axes up to each stage
     double error  # rounding moves a key by at most this share of its point's length
     double squared_reach  # the squared distances that it was fitted to search within
     double squared_cap  # beyond this, too many keys are near for it to help
@@ -39,6 +47,14 @@ cdef inline double place_in_frame(const Frame* frame, const real* x, float* out)
     for j in range(whole, d):
         square += <double>out[j] * out[j]
     return sqrt(square)
+
+
+cdef inline Py_ssize_t axes_through(const Frame* frame, Py_ssize_t stage) noexcept nogil:
+    return (stage + 1) * STAGE_AXES if frame.basis != NULL else frame.width
+
+
+cdef inline Py_ssize_t cell_width(const Frame* frame) noexcept nogil:
+    return min(frame.width, CELL_AXES) if frame.basis != NULL else frame.width
 
 
 cdef inline double key_radius(const Frame* frame, double square, double length) noexcept nogil:

@@ -17,14 +17,14 @@ from birch._core.search.targets cimport load_target, spread_over
 
 cdef enum:
     NARROW = 32  # features, up to which a projection saves too little
-    MOST_AXES = 128  # beyond these the spectrum is flat, and finding them takes long
-    AXIS_STEP = 8
     FEWEST_PROJECTED = 4096  # targets; among fewer, finding the axes costs more than they save
     MIDDLE_POINTS = 15  # whose medians give the origin and the scale, which no sentinel sways
-    SAMPLE_POINTS = 1536  # for the axes; fewer would find the sample's own noise
+    SAMPLE_POINTS = 3072  # for the axes; fewer would find the sample's own noise
     TRIAL_POINTS = 384  # whose pairs tell how well the axes prune, down to one in 70,000
     POWER_STEPS = 3
-    CHECK_COST = 24  # of a feature in a check against float64 far away in memory, over a key's
+    FEW = 1500  # if one key in so many is near, most panels hold none for any of their rows
+    LATE_AXIS_PART = 8  # an axis after that is seldom reached, and costs a part of an early one
+    CHECK_COST = 64  # of a feature in a check against float64 far away in memory, over a key's
 
 
 cdef void release_frame(Frame* frame) noexcept nogil:
@@ -149,13 +149,13 @@ cdef void find_axes(
 cdef Py_ssize_t add_axes(
     const Frame* frame, const float* keys, Py_ssize_t first, double limit, double* squares
 ) noexcept nogil:
-    """Add AXIS_STEP axes to the squared distances of all pairs; count those within the limit."""
+    """Add STAGE_AXES axes to the squared distances of all pairs; count those within the limit."""
     cdef Py_ssize_t n_within = 0, a, b, j
     cdef float delta, square
     for a in range(TRIAL_POINTS):
         for b in range(a):
             square = 0
-            for j in range(first, first + AXIS_STEP):
+            for j in range(first, first + STAGE_AXES):
                 delta = keys[a * frame.stride + j] - keys[b * frame.stride + j]
                 square += delta * delta
             squares[b] += square
@@ -167,28 +167,31 @@ cdef Py_ssize_t add_axes(
 cdef void choose_width(Frame* frame, const float* keys, double* squares) noexcept nogil:
     """Weigh longer keys against the checks that they spare, and against no projection at all."""
     cdef Py_ssize_t n_pairs = TRIAL_POINTS * (TRIAL_POINTS - 1) // 2, d = frame.n_features
-    cdef Py_ssize_t width = 0, best = d, most = frame.width
-    cdef double limit = frame.squared_reach * frame.scale * frame.scale, cost, least = d
-    cdef double check = <double>CHECK_COST * d / n_pairs
+    cdef Py_ssize_t stage, n_within, n_stages = frame.width // STAGE_AXES
+    cdef double squared_scale = frame.scale * frame.scale, few, cost, least = d, for_keys = 0
+    cdef double limit = frame.squared_reach * squared_scale
+    cdef bint is_late = False
     memset(squares, 0, n_pairs * sizeof(double))
-    while width < most:
-        width += AXIS_STEP
-        cost = width + check * add_axes(frame, keys, width - AXIS_STEP, limit, squares)
-        # Searches a little beyond the reach are common, so the shortest keys are a false economy.
-        if cost < least and (width >= 2 * AXIS_STEP or width == most):
-            best, least = width, cost
-            memcpy(squares + n_pairs, squares, n_pairs * sizeof(double))
-    frame.width = best
-    if best < d:  # the cap is where the checks would cost as much as the keys
-        limit = value_of_rank(squares + n_pairs, n_pairs, <Py_ssize_t>(best / check))
-        frame.squared_cap = max(limit / frame.scale / frame.scale, frame.squared_reach)
+    frame.width = d
+    for stage in range(n_stages):
+        n_within = add_axes(frame, keys, stage * STAGE_AXES, limit, squares)
+        memcpy(squares + n_pairs, squares, n_pairs * sizeof(double))
+        few = value_of_rank(squares + n_pairs, n_pairs, n_pairs // FEW)
+        frame.stage_squares[stage] = <float>few
+        for_keys += STAGE_AXES // LATE_AXIS_PART if is_late else STAGE_AXES
+        is_late = few > limit
+        # The trial is too small to see the rarest near keys, so one more is assumed if any are near.
+        cost = for_keys + (n_within + (few < 2 * limit)) * <double>CHECK_COST * d / n_pairs
+        if cost < least and stage > 0:
+            frame.width, least = (stage + 1) * STAGE_AXES, cost
+            frame.squared_cap = max(few, limit) / squared_scale
 
 
 cdef Status find_projection(
     Frame* frame, const Targets* targets, double* buffer, int n_threads
 ) noexcept nogil:
     cdef Py_ssize_t d = frame.n_features, n_points = SAMPLE_POINTS + TRIAL_POINTS, i
-    frame.width = min(d // 2, MOST_AXES) // AXIS_STEP * AXIS_STEP
+    frame.width = min(d // 2, MOST_AXES) // STAGE_AXES * STAGE_AXES
     frame.stride = n_panels(frame.width) * PANEL
     frame.basis = <float*>allocate(d, frame.stride * sizeof(float))
     cdef float* sample = <float*>allocate(n_points, (d + frame.stride) * sizeof(float))
@@ -216,11 +219,10 @@ cdef Status fit_frame(
 ) noexcept nogil:
     """Fit a new frame for searches within about this reach. On an error it is released."""
     cdef Py_ssize_t d = targets.n_features
-    frame[0] = Frame(
-        n_features=d, width=d, stride=d, origin=<double*>allocate(d, sizeof(double)), scale=1,
-        basis=NULL, error=FLT_EPSILON, squared_reach=squared_reach, squared_cap=INFINITY,
-        n_fitted=targets.count,
-    )
+    frame.n_features = frame.width = frame.stride = d
+    frame.origin, frame.basis = <double*>allocate(d, sizeof(double)), NULL
+    frame.error, frame.n_stages, frame.n_fitted = FLT_EPSILON, 1, targets.count
+    frame.squared_reach, frame.squared_cap = squared_reach, INFINITY
     cdef double* buffers = <double*>allocate(d, MIDDLE_POINTS * sizeof(double))
     cdef Status status = OK if frame.origin != NULL and buffers != NULL else NO_MEMORY
     if status == OK:
@@ -229,7 +231,7 @@ cdef Status fit_frame(
         status = find_projection(frame, targets, buffers, n_threads)
     release(buffers)
     if frame.width < d:  # each coordinate is a sum of d rounded products
-        frame.stride = n_panels(frame.width) * PANEL
+        frame.stride, frame.n_stages = n_panels(frame.width) * PANEL, frame.width // STAGE_AXES
         frame.error *= 1 + (d + 2) * sqrt(frame.width)
     else:
         release(frame.basis)

@@ -8,7 +8,7 @@ from birch._core.search.targets cimport Query, Targets
 
 cdef enum:
     FEWEST_TARGETS = 1024  # among fewer, finding a row's cells costs as much as trying them all
-    MOST_TIERS = 24  # each is at most a third of the one before
+    MOST_TIERS = 32  # each is under half of the one before
     UNFILED = 255
 
 # What is known about some targets. All zeros is an index that knows nothing.

@@ -22,7 +22,7 @@ from birch._core.search.probe cimport probe_cells
 
 
 cdef enum:
-    TIER_RATIO = 3
+    TIER_RATIO = 2
     FRAME_GROWTH = 4  # of the targets, or of the squared reach, after which a frame is fitted anew
     TRIAL_ROWS = 32  # whose nearest targets tell what reach a query needs
 

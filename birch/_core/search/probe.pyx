@@ -17,8 +17,10 @@ from birch._core.base.vector cimport (
     FLOAT_LANES, bits_of, floats_of, fma_floats, load_floats, lowest_bit, sign_bits, spread_float,
     spread_int, store_floats, vfloat, vint,
 )
-from birch._core.search.cells cimport MOST_CELLS, nearest_cell, rounding_of
-from birch._core.search.frame cimport key_radius, place_in_frame, project
+from birch._core.search.cells cimport MOST_CELLS, nearest_cell, panel_floats, rounding_of
+from birch._core.search.frame cimport (
+    MOST_STAGES, STAGE_AXES, axes_through, key_radius, place_in_frame, project,
+)
 from birch._core.search.panels cimport PANEL, PANEL_ROWS, PANEL_VECTORS, add_dots
 from birch._core.search.targets cimport consider, load_target, row_of, square_to
 
@@ -40,6 +42,7 @@ cdef struct Task:
     double squared_cap
     double lengths[TASK_ROWS]  # of the rows in the frame
     float radii[TASK_ROWS]  # within which keys must be checked
+    float norms[TASK_ROWS][MOST_STAGES]  # squared, through each stage, less their rounding
     float squares[MOST_CELLS]  # from one key to the centres
     int32_t n_visitors[MOST_CELLS]
     uint8_t visitors[MOST_CELLS][TASK_ROWS]
@@ -68,43 +71,66 @@ cdef void check(Task* task, Py_ssize_t row, int32_t target) noexcept nogil:
         set_radius(task, row)
 
 
-cdef inline float centre_row(
+cdef inline void set_norms(Task* task, Py_ssize_t row, const float* key) noexcept nogil:
+    cdef float square = 0
+    cdef Py_ssize_t stage, j = 0
+    for stage in range(task.frame.n_stages):
+        while j < axes_through(task.frame, stage):
+            square, j = square + key[j] * key[j], j + 1
+        task.norms[row][stage] = square * (1 - 2 * rounding_of(task.frame.width))
+
+
+cdef inline void bring_to_cell(
     Task* task, const Cells* cells, Py_ssize_t cell, Py_ssize_t row, float* out
 ) noexcept nogil:
-    """Write a row's key as seen from a centre, and return its squared length less the rounding."""
-    cdef Py_ssize_t width = task.frame.width, j = 0, lane
+    """Write a row's key, and have its norms, as the cell's own keys are taken."""
     cdef const float* key = task.keys + row * task.frame.stride
-    cdef const float* centre = cells.centres + cell * width
-    cdef float sums[8]
-    cdef float square = 0
-    if width >= 8:
-        for lane in range(8):
-            sums[lane] = 0
-        while j + 8 <= width:
-            for lane in range(8):
-                out[j + lane] = key[j + lane] - centre[j + lane]
-                sums[lane] += out[j + lane] * out[j + lane]
-            j += 8
-        for lane in range(8):
-            square += sums[lane]
-    while j < width:
-        out[j] = key[j] - centre[j]
-        square, j = square + out[j] * out[j], j + 1
-    return square * (1 - 2 * rounding_of(width))
+    cdef Py_ssize_t j
+    if task.frame.basis != NULL:
+        for j in range(task.frame.width):
+            out[j] = key[j]
+        return
+    for j in range(cells.width):
+        out[j] = key[j] - cells.centres[cell * cells.width + j]
+    set_norms(task, row, out)
 
 
 cdef inline void score_panel(
-    vfloat* scores, const float* placed, const float* offsets, Py_ssize_t n_rows,
-    const float* panel, Py_ssize_t width,
+    vfloat* dots, vfloat* scores, const Task* task, const float* panel, Py_ssize_t stage,
+    Py_ssize_t n_done, const float* offsets, Py_ssize_t n_rows,
 ) noexcept nogil:
-    """Compute |k|² − 2x·k, plus each row's offset."""
+    """Carry −2x·k on from n_done axes through a stage. A score adds |k|² and the row's offset."""
+    cdef const Frame* frame = task.frame
     cdef Py_ssize_t i, v
+    add_dots(
+        dots, task.placed + n_done, frame.width, n_rows, panel + (frame.n_stages + n_done) * PANEL,
+        axes_through(frame, stage) - n_done,
+    )
     for i in range(n_rows):
         for v in range(PANEL_VECTORS):
-            scores[i * PANEL_VECTORS + v] = (
-                load_floats(panel + v * FLOAT_LANES) + spread_float(offsets[i])
+            scores[i * PANEL_VECTORS + v] = dots[i * PANEL_VECTORS + v] + (
+                load_floats(panel + stage * PANEL + v * FLOAT_LANES) + spread_float(offsets[i])
             )
-    add_dots(scores, placed, width, n_rows, panel + PANEL, width)
+
+
+cdef inline Py_ssize_t set_offsets(
+    const Task* task, const uint8_t* rows, Py_ssize_t n_live, float* offsets
+) noexcept nogil:
+    """Make a key score below 0 if it is within a row's radius. Return the first stage worth a look."""
+    cdef const Frame* frame = task.frame
+    cdef float margin = 1 + 2 * rounding_of(frame.width), limit, widest = 0
+    cdef Py_ssize_t stage, i
+    for i in range(PANEL_ROWS):
+        limit = task.radii[rows[i]] * task.radii[rows[i]] * margin + UNDERFLOW if i < n_live else 0
+        widest = max(widest, limit)
+        for stage in range(frame.n_stages):
+            offsets[stage * PANEL_ROWS + i] = (
+                task.norms[rows[i]][stage] - limit if i < n_live else INFINITY
+            )
+    stage = 0
+    while stage < frame.n_stages - 1 and frame.stage_squares[stage] < widest:
+        stage += 1
+    return stage
 
 
 cdef inline void scan_cell(
@@ -112,28 +138,34 @@ cdef inline void scan_cell(
     Py_ssize_t n_rows,
 ) noexcept nogil:
     """Check the keys within each row's radius. Rows past n_live are padding."""
+    cdef vfloat dots[PANEL_ROWS * PANEL_VECTORS]
     cdef vfloat scores[PANEL_ROWS * PANEL_VECTORS]
     cdef unsigned lanes[PANEL_ROWS * PANEL_VECTORS]
-    cdef float squares[PANEL_ROWS]
-    cdef float offsets[PANEL_ROWS]
-    cdef Py_ssize_t width = task.frame.width, panel, i, v
-    cdef float margin = 1 + 2 * rounding_of(width)
+    cdef float offsets[MOST_STAGES * PANEL_ROWS]
+    cdef const Frame* frame = task.frame
+    cdef Py_ssize_t panel, stage, n_done, i, v
     cdef vint signs
-    cdef bint is_stale = True
+    cdef bint any_near
     for i in range(n_rows):
-        squares[i] = centre_row(task, cells, cell, rows[min(i, n_live - 1)], task.placed + i * width)
-        offsets[i] = INFINITY
+        bring_to_cell(task, cells, cell, rows[min(i, n_live - 1)], task.placed + i * frame.width)
+    cdef Py_ssize_t first_stage = set_offsets(task, rows, n_live, offsets)
     for panel in range(cells.starts[cell], cells.starts[cell + 1]):
-        for i in range(n_live if is_stale else 0):  # a key within the radius then scores below 0
-            offsets[i] = squares[i] - (task.radii[rows[i]] * task.radii[rows[i]] * margin + UNDERFLOW)
-        score_panel(
-            scores, task.placed, offsets, n_rows, cells.panels + panel * (width + 1) * PANEL, width
-        )
-        signs = spread_int(0)
         for v in range(n_rows * PANEL_VECTORS):
-            signs = signs | bits_of(scores[v])
-        is_stale = sign_bits(floats_of(signs)) != 0
-        if not is_stale:
+            dots[v] = spread_float(0)
+        stage, n_done = first_stage, 0
+        while True:
+            score_panel(
+                dots, scores, task, cells.panels + panel * panel_floats(frame), stage, n_done,
+                &offsets[stage * PANEL_ROWS], n_rows,
+            )
+            signs = spread_int(0)
+            for v in range(n_rows * PANEL_VECTORS):
+                signs = signs | bits_of(scores[v])
+            any_near = sign_bits(floats_of(signs)) != 0
+            stage, n_done = stage + 1, axes_through(frame, stage)
+            if not any_near or stage == frame.n_stages:
+                break
+        if not any_near:
             continue
         for v in range(n_rows * PANEL_VECTORS):
             lanes[v] = sign_bits(scores[v])
@@ -142,19 +174,28 @@ cdef inline void scan_cell(
                 i = panel * PANEL + v % PANEL_VECTORS * FLOAT_LANES + lowest_bit(lanes[v])
                 check(task, rows[v // PANEL_VECTORS], cells.numbers[i])
                 lanes[v] &= lanes[v] - 1
+        first_stage = set_offsets(task, rows, n_live, offsets)
 
 
 cdef void guess(Task* task, const Cells* cells, Py_ssize_t row) noexcept nogil:
     """Bring a row's radius down, by checking the nearest key in its own cell."""
+    cdef vfloat dots[PANEL_VECTORS]
     cdef vfloat scores[PANEL_VECTORS]
-    cdef float values[PANEL]
-    cdef Py_ssize_t width = task.frame.width, panel, lane, best = -1, v
-    cdef int32_t cell = nearest_cell(cells, task.keys + row * task.frame.stride, width, task.squares)
-    cdef float zero = 0, least = task.radii[row] * task.radii[row]
+    cdef float values[FLOAT_LANES]
+    cdef const Frame* frame = task.frame
+    cdef Py_ssize_t stage = cells.width // STAGE_AXES - 1 if frame.basis != NULL else 0
+    cdef Py_ssize_t panel, lane, best = -1, v
+    cdef int32_t cell = nearest_cell(cells, task.keys + row * frame.stride, task.squares)
+    cdef float least = task.radii[row] * task.radii[row]
     cdef unsigned lanes
-    least -= centre_row(task, cells, cell, row, task.placed)
+    bring_to_cell(task, cells, cell, row, task.placed)
     for panel in range(cells.starts[cell], cells.starts[cell + 1]):
-        score_panel(scores, task.placed, &zero, 1, cells.panels + panel * (width + 1) * PANEL, width)
+        for v in range(PANEL_VECTORS):
+            dots[v] = spread_float(0)
+        score_panel(
+            dots, scores, task, cells.panels + panel * panel_floats(frame), stage, 0,
+            &task.norms[row][stage], 1,
+        )
         for v in range(PANEL_VECTORS):
             lanes = sign_bits(scores[v] - spread_float(least))
             store_floats(values, scores[v])
@@ -169,7 +210,7 @@ cdef void guess(Task* task, const Cells* cells, Py_ssize_t row) noexcept nogil:
 cdef void list_visits(Task* task, const Cells* cells, Py_ssize_t row) noexcept nogil:
     """A cell's keys lie within its radius, and on its own side of the plane halfway to any other."""
     cdef Py_ssize_t width = task.frame.width, first = 0, cell
-    cdef int32_t home = nearest_cell(cells, task.keys + row * task.frame.stride, width, task.squares)
+    cdef int32_t home = nearest_cell(cells, task.keys + row * task.frame.stride, task.squares)
     cdef const float* between = cells.between + home * cells.count
     cdef float rounding = rounding_of(width), radius = task.radii[row] * (1 + rounding), beyond
     cdef float at_home = task.squares[home] * (1 + rounding) + UNDERFLOW
@@ -224,6 +265,8 @@ cdef void run_task(
         set_radius(task, row)
         if held == PANEL_ROWS - 1 or row == n_rows - 1:
             project(frame, task.placed, held + 1, task.keys + (row - held) * frame.stride)
+    for row in range(n_rows if frame.basis != NULL else 0):
+        set_norms(task, row, task.keys + row * frame.stride)
     if task.query.listener == NULL and task.query.squared_bound > frame.squared_reach:
         for tier in range(n_tiers):
             for row in range(n_rows):

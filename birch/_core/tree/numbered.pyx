@@ -5,7 +5,7 @@ from libc.stdint cimport int64_t, intptr_t
 
 from birch._core.base.runtime cimport NO_MEMORY, OK, allocate, release, threads_for
 from birch._core.geometry.boundary cimport Geometry, copy_entries, just, nth_entry, work_per_entry
-from birch._core.nodes.leaves cimport add_entry
+from birch._core.nodes.leaves cimport absorb_entry, add_entry
 from birch._core.nodes.pages cimport (
     Pages, append_entry, height_of, leaf_of_number, mark_stale, numbered_entry, page_at,
     refresh_entry, refresh_stale, reserve_numbers, reserve_pages,
@@ -104,7 +104,7 @@ cdef Status insert_by_draft(
 
 
 cdef Status absorb_entries(Tree* tree, Entries* entries, Workspace* work) noexcept nogil:
-    """Offer each of another tree's entries to its nearest here, and keep those that are refused."""
+    """Offer each of another tree's entries to the leaf of its nearest here; keep the refused."""
     cdef Pages* pages = &tree.pages
     cdef const Geometry* geometry = &pages.geometry
     cdef int32_t count = entries.count, n_left = 0, i
@@ -117,8 +117,9 @@ cdef Status absorb_entries(Tree* tree, Entries* entries, Workspace* work) noexce
     cdef const Entry* entry
     for i in range(count if status == OK else 0):
         entry = nth_entry(geometry, entries[0], i)
-        if found[i] >= 0 and geometry.absorb(
-            geometry, bounds_for(&tree.threshold, pages), numbered_entry(pages, found[i]), entry
+        if found[i] >= 0 and absorb_entry(
+            pages, bounds_for(&tree.threshold, pages), leaf_of_number(pages, found[i]), entry,
+            work.scratch,
         ):
             mark_stale(pages, leaf_of_number(pages, found[i]))
             continue
