@@ -1,6 +1,8 @@
-from birch._core.cluster.linkage cimport Merge
+from birch._core.base.runtime cimport Status
+from birch._core.cluster.merges cimport Merge
 
 
+cdef Status put_in_order(Merge* merges, Py_ssize_t n, bint by_height) noexcept nogil
 cdef Py_ssize_t cut_dendrogram(
     const Merge* merges, Py_ssize_t n, Py_ssize_t fewest, const unsigned char* allowed,
     Py_ssize_t* labels,

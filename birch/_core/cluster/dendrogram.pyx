@@ -1,5 +1,10 @@
 """Read a dendrogram over n features, whose merge i makes cluster n + i."""
 
+from libc.stdint cimport int32_t
+from libc.string cimport memcpy
+
+from birch._core.base.runtime cimport NO_MEMORY, OK, allocate, release
+from birch._core.cluster.regions cimport Ranked, sort_ranked
 from birch._core.geometry.features cimport Shape, add_feature, copy_features, shape_of
 from birch._core.geometry.kinds cimport SPHERICAL
 
@@ -7,6 +12,38 @@ from birch._core.geometry.kinds cimport SPHERICAL
 cdef enum:
     SKIPPED = -1
     UNLABELLED = -2
+
+
+cdef Status put_in_order(Merge* merges, Py_ssize_t n, bint by_height) noexcept nogil:
+    """Fill in the sizes. If by height, raise each merge to its parts' heights and sort them."""
+    cdef Merge* given = <Merge*>allocate(n, sizeof(Merge) + sizeof(Ranked) + 2 * sizeof(int32_t))
+    if given == NULL:
+        return NO_MEMORY
+    cdef Ranked* ranked = <Ranked*>(given + n)
+    cdef int32_t* new_ids = <int32_t*>(ranked + n)
+    cdef Py_ssize_t i, side, part, first, second
+    cdef Merge* merge
+    memcpy(given, merges, (n - 1) * sizeof(Merge))
+    for i in range(n - 1):
+        merge = given + i
+        merge.size = 0
+        for side in range(2):
+            part = <Py_ssize_t>(merge.second if side else merge.first) - n
+            merge.size += given[part].size if part >= 0 else 1
+            if by_height and part >= 0:
+                merge.height = max(merge.height, given[part].height)
+        ranked[i] = Ranked(merge.height, i)
+    if by_height:
+        sort_ranked(ranked, n - 1)
+    for i in range(n):
+        new_ids[i] = i
+    for i in range(n - 1):
+        merge = given + ranked[i].number
+        first, second = new_ids[<Py_ssize_t>merge.first], new_ids[<Py_ssize_t>merge.second]
+        merges[i] = Merge(min(first, second), max(first, second), merge.height, merge.size)
+        new_ids[n + ranked[i].number] = n + i
+    release(given)
+    return OK
 
 
 cdef Py_ssize_t cut_dendrogram(

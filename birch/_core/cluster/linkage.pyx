@@ -4,10 +4,13 @@ Each cluster remembers the nearest cluster that it saw when it last looked. Of a
 the younger has seen the older, so the least remembered distance is a lower bound, and it is the
 next merge if both still exist. If not, that cluster looks again. Unlike the nearest-neighbour
 chain this is also right for centroid linkage, and it yields the merges in order.
+
+That takes quadratic time, so very many features are first brought down to few by stages.pyx.
 """
 
 from cython.parallel cimport prange
 from libc.math cimport INFINITY, sqrt
+from libc.stdint cimport int32_t
 from libc.string cimport memset
 
 from birch._core.base.ranks cimport index_of_least
@@ -18,6 +21,10 @@ from birch._core.base.runtime cimport (
 from birch._core.base.vector cimport (
     DOUBLE_LANES, fma_doubles, load_doubles, spread_double, store_doubles, vdouble,
 )
+from birch._core.cluster.dendrogram cimport put_in_order
+from birch._core.cluster.merges cimport follows_from_features, ward_factor
+from birch._core.cluster.pairs cimport Clusters
+from birch._core.cluster.stages cimport close_clusters, merge_in_stages, open_clusters
 from birch._core.geometry.features cimport MEAN, SSE, WEIGHT
 from birch._core.geometry.tables cimport squares_between
 
@@ -30,7 +37,10 @@ cdef enum:
     # Three linkages follow from the features alone. For them a matrix only saves time: on rows
     # too wide to measure faster than a matrix is read, and while it takes at most 128 MiB.
     MOST_FEATURES_WITHOUT_MATRIX = 12
-    MOST_ENTRIES_FOR_SPEED = 4096
+    MOST_ENTRIES_FOR_SPEED = 4096  # beyond these, stages are faster than either way
+    LEFT_BY_STAGES = 2048
+    # On wider rows the index rules out few of the pairs that an unbounded stage has to consider.
+    MOST_NARROW_FEATURES = 8
 
 # The m live clusters fill the first m places of each array. Distances are kept squared.
 cdef struct Forest:
@@ -59,7 +69,7 @@ cdef inline void weigh_squares(
     cdef Py_ssize_t b
     if forest.linkage == WARD:
         for b in range(count):
-            squares[b] *= 2 * weight * (weights[b] / (weight + weights[b]))
+            squares[b] *= ward_factor(weight, weights[b])
     elif forest.linkage == AVERAGE:
         for b in range(count):
             squares[b] += variance + variances[b]
@@ -225,14 +235,13 @@ cdef Status grow(Forest* forest, Merge* merges, Watch* watch) noexcept nogil:
     return OK
 
 
-cdef Status agglomerate(
+cdef Status merge_one_by_one(
     Points features, Py_ssize_t d, Linkage linkage, Merge* merges, int n_threads, Watch* watch
 ) noexcept nogil:
-    """Write the count − 1 merges of one or more features. BAD_ARGUMENT: too many for a matrix."""
-    if needs_matrix(linkage) and features.count > MOST_MATRIX_ENTRIES:
+    if not follows_from_features(linkage) and features.count > MOST_MATRIX_ENTRIES:
         return BAD_ARGUMENT
     cdef Py_ssize_t n = features.count, padded = (n + STEP - 1) // STEP * STEP + DOUBLE_LANES
-    cdef bint has_matrix = needs_matrix(linkage) or (
+    cdef bint has_matrix = not follows_from_features(linkage) or (
         d > MOST_FEATURES_WITHOUT_MATRIX and n <= MOST_ENTRIES_FOR_SPEED
     )
     cdef double* numbers = <double*>allocate(
@@ -258,3 +267,65 @@ cdef Status agglomerate(
     release(numbers)
     release(indices)
     return status
+
+
+cdef inline int32_t id_among_all(const Clusters* clusters, int32_t own) noexcept nogil:
+    cdef Py_ssize_t m = clusters.table.count
+    return clusters.ids[own] if own < m else own + 2 * (clusters.entries.count - m)
+
+
+cdef Status merge_rest(const Clusters* clusters, Merge* merges, bint is_above_bound) noexcept nogil:
+    """Write the merges of the clusters that the stages left."""
+    cdef Py_ssize_t n = clusters.entries.count, m = clusters.table.count, i
+    cdef Merge* rest = merges + n - m
+    cdef Status status = OK
+    if is_above_bound:
+        for i in range(m - 1):  # level by level, as a chain would be too deep to draw
+            rest[i] = Merge(2 * i, 2 * i + 1, INFINITY, 0)
+    else:
+        status = merge_one_by_one(
+            clusters.table, clusters.d, clusters.linkage, rest, clusters.n_threads, clusters.watch
+        )
+    for i in range(m - 1 if status == OK else 0):
+        rest[i].first = id_among_all(clusters, <int32_t>rest[i].first)
+        rest[i].second = id_among_all(clusters, <int32_t>rest[i].second)
+    return status
+
+
+cdef Status agglomerate_with(
+    Leeway leeway, Points features, Py_ssize_t d, Linkage linkage, Merge* merges, int n_threads,
+    Watch* watch,
+) noexcept nogil:
+    """Write the count − 1 merges of one or more features. BAD_ARGUMENT: too many for a matrix.
+
+    Past MOST_MATRIX_ENTRIES, centroid linkage is rough, and so are wide rows above the bound.
+    """
+    cdef bint by_features = follows_from_features(linkage)
+    cdef bint is_affordable = features.count <= MOST_MATRIX_ENTRIES and not leeway.is_start
+    cdef bint stops = leeway.may_stop and not (by_features and is_affordable)
+    cdef bint has_stages = (by_features or stops) and not (
+        linkage == WEIGHTED or (linkage == CENTROID and is_affordable)
+    )
+    if features.count <= MOST_ENTRIES_FOR_SPEED or not has_stages:
+        return merge_one_by_one(features, d, linkage, merges, n_threads, watch)
+    cdef Py_ssize_t fewest = LEFT_BY_STAGES if by_features else 1
+    cdef double exact_to = leeway.bound
+    if not stops and (is_affordable or d <= MOST_NARROW_FEATURES):
+        exact_to = INFINITY
+    cdef Clusters clusters
+    cdef Status status = open_clusters(&clusters, features, d, linkage, n_threads, watch)
+    if status == OK and exact_to > 0:
+        status = merge_in_stages(&clusters, merges, fewest, exact_to, True)
+    if status == OK and not stops:
+        status = merge_in_stages(&clusters, merges, fewest, INFINITY, False)
+    if status == OK:
+        status = merge_rest(&clusters, merges, stops and clusters.table.count > fewest)
+    close_clusters(&clusters)
+    return put_in_order(merges, features.count, linkage != CENTROID) if status == OK else status
+
+
+cdef Status agglomerate(
+    Points features, Py_ssize_t d, Linkage linkage, Merge* merges, int n_threads, Watch* watch
+) noexcept nogil:
+    cdef Leeway none = Leeway(0, False, False)
+    return agglomerate_with(none, features, d, linkage, merges, n_threads, watch)

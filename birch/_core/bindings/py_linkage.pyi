@@ -1,0 +1,9 @@
+from numpy import ndarray
+
+LINKAGES: dict[str, int]
+
+def linkage(
+    table: ndarray, d: int, name: str, bound: float, may_stop: bool, is_start: bool, n_threads: int
+) -> ndarray: ...
+def cut(merges: ndarray, fewest: int, allowed: ndarray | None = None) -> ndarray: ...
+def merged_features(merges: ndarray, table: ndarray, d: int) -> ndarray: ...
