@@ -8,7 +8,7 @@ from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
 from birch import _checks
-from birch._cluster import dendrogram, passes
+from birch._cluster import dendrogram, lengths, passes
 from birch._cluster.centres import Centres, Hierarchy
 from birch._cluster.count import find_count
 from birch._cluster.nearest import nearest
@@ -25,6 +25,9 @@ _NEVER_CONDENSED = 1000
 _COUNTED_SUBCLUSTERS = 4096  # the budget for n_clusters="auto": it shows up to 1,000 groups or so
 _ENTRIES_PER_CLUSTER = 5  # with fewer, condensing itself would decide the clusters
 _LEAVES_PER_CLUSTER = 8  # leaves are looser than condensed entries, so it takes more of them
+# Among many entries these linkages need a height to stop at: so many times max_diameter. A round
+# Gaussian of a few hundred rows is three diameters wide.
+_HEIGHT_PER_DIAMETER = {"single": 1, "complete": 3}
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,7 @@ class Agglomeration:
     condense_to: Any
     refine_passes: Any
     outlier_radius_factor: float | None = field(repr=False)
+    threshold: float | None = field(default=None, repr=False)  # the tree's, if the user gave it
 
     covariance = "spherical"
 
@@ -67,7 +71,26 @@ class Agglomeration:
         return int(k) if _checks.is_integer(k) else 1
 
     @property
-    def fewest_subclusters(self) -> int:
+    def length(self) -> lengths.Length | None:
+        """The length that the user named, if any. Ward's heights are not lengths."""
+        if self.max_diameter is not None:
+            return lengths.Length("max_diameter", self.max_diameter, lengths.SPREAD)
+        if self.distance_threshold and self.linkage != "ward":
+            fineness = {"single": lengths.LINK, "complete": lengths.WIDTH}.get(self.linkage)
+            return lengths.Length(
+                "distance_threshold", self.distance_threshold, fineness or lengths.SPREAD
+            )
+        return lengths.Length.of_clusterer(self.n_clusters)
+
+    def adjusted_options(self, options: dict[str, Any], n_features: int) -> dict[str, Any]:
+        if self.length is None or options["threshold"] is not None:
+            return options
+        return self.length.tree_options(options, n_features)
+
+    @property
+    def fewest_subclusters(self) -> int | None:
+        if self.length is not None:
+            return None
         if _checks.is_auto(self.n_clusters):
             return _COUNTED_SUBCLUSTERS
         return passes.SUBCLUSTERS_PER_CLUSTER * self.expected_clusters
@@ -153,7 +176,7 @@ class Agglomeration:
     def _start(
         self, tree: CFTree, fine: ClusterFeatures, is_whole_tree: bool, n_threads: int
     ) -> tuple[ClusterFeatures, np.ndarray | None]:
-        """Phase 2: return the entries for phase 3, and their dendrogram unless a clusterer has it."""
+        """Phase 2: return the entries for phase 3, and the dendrogram if a linkage makes one."""
         limit, entries = self._entry_limit(len(fine)), fine
         if limit is not None and len(fine) > limit:
             is_ward = self.linkage == "ward" and _checks.is_integer(self.n_clusters)
@@ -165,9 +188,23 @@ class Agglomeration:
             coarse = self._without_noise(tree.condense(limit).subclusters(), tree)
             # Ties, or outliers set aside, can take a tree far below the size that it aimed at.
             entries = coarse if self.expected_clusters <= len(coarse) <= len(fine) else fine
+        if self.length is not None and (self.threshold is None or tree.n_rebuilds):
+            self.length.check(entries)
+            if is_whole_tree and _checks.is_auto(self.condense_to):
+                entries = self.length.coarser(tree, entries, n_threads)
         if hasattr(self.n_clusters, "fit_predict"):
             return entries, None
-        return entries, dendrogram.linkage_matrix(entries, self.linkage, n_threads)
+        return entries, self._link(entries, n_threads)
+
+    def _link(self, entries: ClusterFeatures, n_threads: int) -> np.ndarray:
+        bound, may_stop = self.distance_threshold or 0.0, bool(self.distance_threshold)
+        if self.max_diameter is not None:
+            bound = self.max_diameter * _HEIGHT_PER_DIAMETER.get(self.linkage, 1)
+            may_stop = self.linkage in _HEIGHT_PER_DIAMETER
+        is_start = self._is_refined and _checks.is_integer(self.n_clusters)
+        return dendrogram.linkage_matrix(
+            entries, self.linkage, n_threads, bound=bound, may_stop=may_stop, is_start=is_start
+        )
 
     def _cut(
         self, entries: ClusterFeatures, merges: np.ndarray | None, n_rows: int
