@@ -5,7 +5,7 @@ among those before it. Whenever a list is full its farther half is dropped, and 
 down. So memory is fixed, however dense the neighbourhoods are.
 """
 
-from libc.math cimport sqrt
+from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
@@ -44,13 +44,13 @@ cdef inline double variance_of(const double* feature) noexcept nogil:
 
 
 cdef double farthest_member(
-    const Clusters* clusters, const double* point, int32_t cluster, Watch* watch
+    const Clusters* clusters, const double* point, int32_t cluster, double enough, Watch* watch
 ) noexcept nogil:
-    """Return the squared distance to it."""
+    """Return the squared distance to it, or to the first member beyond `enough`."""
     cdef int32_t start = clusters.members[cluster], member = start
     cdef Py_ssize_t d = clusters.d, count = 0
     cdef double most = 0
-    while count == 0 or member != start:
+    while count == 0 or (member != start and most <= enough):
         most = max(most, squared_distance(point, feature_at(clusters.entries, member) + MEAN, d))
         member, count = clusters.next_member[member], count + 1
     if watch != NULL:
@@ -64,13 +64,14 @@ cdef double squared_width(
     """Complete linkage. The triangle inequality about b's centre rules out most members of a."""
     cdef const double* centre = feature_at(clusters.table, clusters.rows[b]) + MEAN
     cdef const double* point
-    cdef double radius = sqrt(farthest_member(clusters, centre, b, watch)), most = 0, reach
+    cdef double radius = sqrt(farthest_member(clusters, centre, b, INFINITY, watch))
+    cdef double most = 0, reach
     cdef int32_t start = clusters.members[a], member = start
     while True:
         point = feature_at(clusters.entries, member) + MEAN
         reach = radius + sqrt(squared_distance(point, centre, clusters.d))
         if reach * reach * (1 + ROUNDING) > most:
-            most = max(most, farthest_member(clusters, point, b, watch))
+            most = max(most, farthest_member(clusters, point, b, horizon, watch))
         member = clusters.next_member[member]
         if member == start or most > horizon or (clusters.watch and clusters.watch.has_fired):
             return most
@@ -183,7 +184,7 @@ cdef Status guess_horizon(Search* search, Pairs* pairs) noexcept nogil:
     cdef Pairs trial = Pairs(pairs.items, 0, pairs.capacity // m * TRIAL_ROWS, pairs.horizon)
     cdef const double* mean
     cdef const double* other
-    for i in range(TRIAL_ROWS if m > ROW_PAIRS else 0):
+    for i in range(TRIAL_ROWS if m > 2 * TRIAL_ROWS else 0):
         search.asked, search.region, region = spread_over(i, m), 0, 0
         while search.ends[region] <= search.asked:
             search.region, region = search.ends[region], region + 1

@@ -23,7 +23,8 @@ cdef enum:
     # Room for pairs, per row. More make fewer stages, which pays where the search costs the most.
     NARROW_ROOM = 6
     WIDE_ROOM = 48
-    LEAST_ROOM = 1 << 15  # in all; then the last few hundred clusters take one stage
+    LEAST_ROOM = 1024  # in all; then the last few dozen clusters take one stage
+    HEAP_FAN = 8  # children of a node; a shallow heap misses the cache less
     PAIR_WORK = 500  # a pair's way through the heap, in multiply-adds
 
 cdef uint64_t GOLDEN = 0x9E3779B97F4A7C15ULL  # Knuth's multiplier for hashing
@@ -108,12 +109,14 @@ cdef void renew_rows(Clusters* clusters) noexcept nogil:
 cdef inline void sift_down(Pairs* heap, Py_ssize_t at, Pair pair) noexcept nogil:
     """Put a pair in a place of the heap, or below it."""
     cdef Pair* items = heap.items
-    cdef Py_ssize_t child = 2 * at + 1
-    while child < heap.count:
-        child += items[min(child + 1, heap.count - 1)].square < items[child].square
+    cdef Py_ssize_t first = HEAP_FAN * at + 1, child, i
+    while first < heap.count:
+        child = first
+        for i in range(first + 1, min(first + HEAP_FAN, heap.count)):
+            child = i if items[i].square < items[child].square else child
         if pair.square <= items[child].square:
             break
-        items[at], at, child = items[child], child, 2 * child + 1
+        items[at], at, first = items[child], child, HEAP_FAN * child + 1
     items[at] = pair
 
 
@@ -142,7 +145,7 @@ cdef Py_ssize_t merge_pairs(
     cdef Pair pair
     cdef int32_t a, b
     memset(seen, 0, m * sizeof(uint64_t))
-    for i in range(heap.count // 2 - 1, -1, -1):
+    for i in range(heap.count // <int>HEAP_FAN if heap.count else -1, -1, -1):
         sift_down(heap, i, heap.items[i])
     while heap.count and heap.items[0].square <= heap.horizon:
         if interrupted(clusters.watch, PAIR_WORK + clusters.d):
@@ -176,6 +179,8 @@ cdef Status merge_in_stages(
     if n - n_merges <= fewest:
         return OK
     cdef Py_ssize_t room = min(NARROW_ROOM + clusters.d // 2, WIDE_ROOM)
+    if clusters.linkage == COMPLETE:  # whose pairs cost more than the search
+        room = NARROW_ROOM
     cdef uint64_t* seen = <uint64_t*>allocate(
         n * sizeof(uint64_t) + max(n * room, LEAST_ROOM) * sizeof(Pair), 1
     )
