@@ -1,5 +1,7 @@
 """Linkage of more features than are merged one by one."""
 
+import signal
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -113,3 +115,23 @@ def test_weighted_linkage_is_refused_even_under_a_bound(rng):
         linkage_matrix(
             points(rng.normal(size=(TOO_MANY, 2))), "weighted", 0, bound=1, may_stop=True
         )
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs an interval timer")
+@pytest.mark.parametrize("nth", [1, 4, 12])
+@pytest.mark.parametrize("linkage", ["ward", "single", "complete"])
+def test_a_signal_ends_the_stages(rng, linkage, nth):
+    features, looks = points(rng.normal(size=(40_000, 24))), iter(range(nth))
+
+    def interrupt(*_):
+        if next(looks, None) == nth - 1:
+            raise KeyboardInterrupt
+
+    before = signal.signal(signal.SIGALRM, interrupt)
+    signal.setitimer(signal.ITIMER_REAL, 0.005, 0.005)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            linkage_matrix(features, linkage, 2, bound=6, may_stop=linkage != "ward")
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)
