@@ -3,6 +3,7 @@ import pytest
 from helpers import blobs, separated, sse, tree_of
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.cluster import KMeans
+from sklearn.metrics import adjusted_rand_score
 
 from birch import BirchKMeans, ClusterFeatures
 from birch._core.bindings.py_clusters import improve, plus_plus
@@ -79,3 +80,27 @@ def test_hartigans_moves_beat_a_fixed_point_of_lloyd_at_any_size(rng, n, d, k):
     labels, cost, _ = improve(ClusterFeatures.from_points(X)._table, start._table, 1)
     assert cost == pytest.approx(sse(X, labels))
     assert cost < 0.995 * fixed.inertia_
+
+
+def improved(X, start):
+    features = ClusterFeatures.from_points(X)
+    return improve(features._table, features.grouped(start)._table, 1)[0]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_rare_wide_group_takes_the_centre_that_halved_a_gaussian(seed):
+    y = np.repeat([0, 1, 2], [2000, 1960, 40])
+    X = np.random.default_rng(seed).normal(size=(4000, 128))
+    X[y > 0, 0] += 20
+    X[y == 2, 1] += 6
+    start = np.where(y > 0, 2, X[:, 2] > 0)
+    assert adjusted_rand_score(y, improved(X, start)) > 0.98
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_two_merged_groups_are_parted_in_many_dimensions(seed):
+    y = np.repeat([0, 1, 2], 1000)
+    X = np.random.default_rng(seed).normal(size=(3000, 512))
+    X[:, :2] += np.array([[20, 0], [0, 0], [0, 4.5]])[y]
+    start = np.where(y > 0, 2, X[:, 2] > 0)
+    assert adjusted_rand_score(y, improved(X, start)) > 0.9

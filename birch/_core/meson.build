@@ -43,7 +43,10 @@ layers = {
   },
   'cluster': {
     'portable': ['dendrogram', 'stages', 'lloyd', 'moments'],
-    'vectorised': ['linkage', 'pairs', 'regions', 'swaps', 'hartigan', 'seeding', 'gaussians'],
+    'vectorised': [
+      'linkage', 'pairs', 'regions', 'swaps', 'hartigan', 'seeding', 'gaussians', 'halving',
+      'shortlists',
+    ],
   },
   'bindings': {'portable': ['py_arrays', 'py_index', 'py_clusters', 'py_linkage', 'py_tree', 'c_trees', 'c_arrays']},
 }

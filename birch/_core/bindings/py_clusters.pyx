@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from libc.stdint cimport int32_t
+
 from birch._core.base.rows cimport Rows
 from birch._core.base.runtime cimport BAD_ARGUMENT, Status, Watch, raise_for
 from birch._core.bindings.py_arrays cimport require, view_points, view_rows
@@ -14,6 +16,7 @@ from birch._core.cluster.linkage cimport (
 from birch._core.cluster.lloyd cimport Partition, partition_cost, run_lloyd
 from birch._core.cluster.moments cimport negligible_share, share_out_rows
 from birch._core.cluster.seeding cimport draw_seeds
+from birch._core.cluster.shortlists cimport LISTED, MANY_CLUSTERS, draw_shortlists
 from birch._core.cluster.swaps cimport MOST_STEPS, improve_partition
 from birch._core.geometry.features cimport MEAN, Shape, shape_of
 from birch._core.geometry.kinds cimport SPHERICAL, Covariance
@@ -23,6 +26,7 @@ LINKAGES = {
     "ward": WARD, "average": AVERAGE, "weighted": WEIGHTED, "centroid": CENTROID, "single": SINGLE,
     "complete": COMPLETE,
 }
+MANY = MANY_CLUSTERS
 NEGLIGIBLE_SHARE = negligible_share()
 
 
@@ -103,6 +107,20 @@ def improve(table, start, int n_threads, Py_ssize_t max_iter=MOST_STEPS):
         status = improve_partition(&partition)
     raise_for(status)
     return labels, partition_cost(&partition), partition.n_iter
+
+
+def shortlists(points, centres, int n_threads):
+    """Return two or more near centres for each point, then −1. The first is mostly the nearest."""
+    cdef Py_ssize_t d = points.shape[1]
+    cdef Points own = view_points(points, d), others = view_points(centres, d)
+    cdef int32_t[:, ::1] lists = np.empty((own.count, LISTED), dtype=np.int32)
+    cdef Watch watch = Watch(0, False)
+    cdef Status status
+    require(own.count and others.count >= 2 and d)
+    with nogil:
+        status = draw_shortlists(own, others, d, &lists[0, 0], n_threads, &watch)
+    raise_for(status)
+    return lists.base
 
 
 def plus_plus(const double[:, ::1] table, Py_ssize_t d, const double[:, ::1] uniforms):

@@ -4,78 +4,140 @@ Lloyd's rule overlooks how far a feature drags its own centre along, which is fa
 feature, and for any row of a small cluster in many dimensions.
 """
 
+from cython.parallel cimport prange
+from libc.stdint cimport int32_t
+
 from birch._core.base.ranks cimport index_of_least
-from birch._core.base.runtime cimport INTERRUPTED, NO_MEMORY, OK, allocate, interrupted, release
-from birch._core.cluster.lloyd cimport feature_at, partition_cost, regroup
-from birch._core.geometry.features cimport MEAN, WEIGHT, Shape, add_feature
-from birch._core.geometry.kinds cimport D4
-from birch._core.geometry.measures cimport measure
+from birch._core.base.runtime cimport (
+    INTERRUPTED, NO_MEMORY, OK, allocate, available_threads, interrupted, release, threads_for,
+)
+from birch._core.cluster.lloyd cimport centres_of, cluster_at, feature_at, partition_cost
+from birch._core.cluster.shortlists cimport LISTED
+from birch._core.geometry.features cimport MEAN, SSE, WEIGHT, add_row, squared_distance
 from birch._core.geometry.tables cimport Points, squares_between
 
 
 cdef enum:
     BATCH = 64  # features that choose among the same centres, which is several times as fast
+    LISTED_BATCH = 1024  # the same among many clusters, where it is shared out among the threads
     MOST_SWEEPS = 5  # the gain about halves with each
 
-cdef double LEAST_GAIN = 5e-4  # of the cost; a sweep that gains less is the last
+# Of the cost: a sweep that gains less is the last. Lists go stale, so they are given up sooner.
+cdef double LEAST_GAIN = 5e-4, LEAST_LISTED_GAIN = 8e-3
 cdef double LEAST_REST = 1e-3  # of a cluster's weight; the mean of a lighter rest would lose digits
 
 
-cdef inline void try_move(Partition* partition, Py_ssize_t i, double* growths) noexcept nogil:
-    """`growths` comes in as the feature's squared distances to the centres of a moment ago."""
-    cdef const Shape* shape = &partition.shape
+cdef inline double on_joining(const double* feature, const double* cluster) noexcept nogil:
+    """Return how S grows, per unit of the feature's weight and of its squared distance."""
+    return cluster[WEIGHT] / (cluster[WEIGHT] + feature[WEIGHT])
+
+
+cdef inline double on_leaving(const double* feature, const double* home) noexcept nogil:
+    """Return how S falls, in the same units, or 0 if the feature must stay."""
+    cdef double rest = home[WEIGHT] - feature[WEIGHT]
+    return home[WEIGHT] / rest if rest >= LEAST_REST * home[WEIGHT] else 0
+
+
+cdef inline void try_move(Partition* partition, Py_ssize_t i, Py_ssize_t cluster) noexcept nogil:
+    """Move a feature to the cluster that it chose a moment ago, if that still pays."""
+    if cluster == partition.labels[i]:
+        return
     cdef const double* feature = feature_at(partition, i)
-    cdef Py_ssize_t source = partition.labels[i], d = shape.n_features, cluster, j
-    cdef double* home = partition.clusters + source * shape.width
-    cdef double weight, rest = home[WEIGHT] - feature[WEIGHT]
-    if rest < LEAST_REST * home[WEIGHT]:
+    cdef double* home = cluster_at(partition, partition.labels[i])
+    cdef double* target = cluster_at(partition, cluster)
+    cdef Py_ssize_t d = partition.shape.n_features, j
+    cdef double square = squared_distance(feature + MEAN, target + MEAN, d)
+    cdef double fall = on_leaving(feature, home) * squared_distance(feature + MEAN, home + MEAN, d)
+    if on_joining(feature, target) * square >= fall:
         return
-    for cluster in range(partition.k):
-        weight = partition.clusters[cluster * shape.width + WEIGHT]
-        growths[cluster] *= weight / (weight + feature[WEIGHT])
-    cdef double leaving = (home[WEIGHT] + feature[WEIGHT]) / rest  # turns D4² into the fall in S
-    growths[source] *= leaving
-    cluster = index_of_least(growths, partition.k)
-    cdef double* target = partition.clusters + cluster * shape.width
-    if cluster == source or (
-        measure(D4, feature, target, d) >= leaving * measure(D4, feature, home, d)
-    ):
-        return
+    home[WEIGHT] -= feature[WEIGHT]
+    home[SSE] -= feature[SSE] + feature[WEIGHT] * fall
+    cdef double share = feature[WEIGHT] / home[WEIGHT]
     for j in range(MEAN, MEAN + d):
-        home[j] += (home[j] - feature[j]) * (feature[WEIGHT] / rest)
-    home[WEIGHT], partition.labels[i] = rest, cluster
-    add_feature(target, feature, shape)
+        home[j] += (home[j] - feature[j]) * share
+    add_row(target, feature + MEAN, feature[WEIGHT], square, d, partition.shape.covariance)
+    target[SSE] += feature[SSE]
+    partition.labels[i] = cluster
 
 
-cdef Status sweep(Partition* partition, double* table) noexcept nogil:
+cdef inline Py_ssize_t choose_among_all(
+    const Partition* partition, Py_ssize_t i, double* squares
+) noexcept nogil:
+    """The feature's squared distances to the centres are overwritten."""
+    cdef const double* feature = feature_at(partition, i)
+    cdef Py_ssize_t home = partition.labels[i], cluster
+    cdef double fall = squares[home] * on_leaving(feature, cluster_at(partition, home))
+    for cluster in range(partition.k):
+        squares[cluster] *= on_joining(feature, cluster_at(partition, cluster))
+    squares[home] = fall
+    return index_of_least(squares, partition.k)
+
+
+cdef int32_t choose_among_listed(
+    const Partition* partition, Py_ssize_t i, const int32_t* listed
+) noexcept nogil:
+    cdef const double* feature = feature_at(partition, i)
+    cdef Py_ssize_t d = partition.shape.n_features, home = partition.labels[i], best = home, at
+    cdef const double* cluster = cluster_at(partition, home)
+    cdef double least = on_leaving(feature, cluster), growth
+    least *= squared_distance(feature + MEAN, cluster + MEAN, d)
+    for at in range(LISTED):
+        if listed[at] < 0:
+            break
+        if listed[at] != home:
+            cluster = cluster_at(partition, listed[at])
+            growth = squared_distance(feature + MEAN, cluster + MEAN, d)
+            growth *= on_joining(feature, cluster)
+            if growth < least:
+                best, least = listed[at], growth
+    return best
+
+
+cdef Status sweep(Partition* partition) noexcept nogil:
     cdef Py_ssize_t n = partition.features.count, k = partition.k, d = partition.shape.n_features
-    cdef Points centres = Points(partition.clusters + MEAN, partition.shape.width, k), means
     cdef Py_ssize_t start = 0, i
-    while start < n:
-        means = Points(
-            feature_at(partition, start) + MEAN, partition.features.stride, min(BATCH, n - start)
-        )
-        squares_between(means, centres, d, table, k)
+    cdef double* table = <double*>allocate(k, BATCH * sizeof(double))
+    cdef Points means = partition.features
+    if table == NULL:
+        return NO_MEMORY
+    while start < n and not interrupted(partition.watch, 4.0 * BATCH * k * d):
+        means.first, means.count = feature_at(partition, start) + MEAN, min(BATCH, n - start)
+        squares_between(means, centres_of(partition), d, table, k)
         for i in range(means.count):
-            try_move(partition, start + i, table + i * k)
-        if interrupted(partition.watch, 4.0 * means.count * k * d):
-            return INTERRUPTED
+            try_move(partition, start + i, choose_among_all(partition, start + i, table + i * k))
         start += BATCH
-    regroup(partition)
-    return OK
+    release(table)
+    return OK if start >= n else INTERRUPTED
 
 
-cdef Status polish_borders(Partition* partition) noexcept nogil:
-    """Sweep over the features while that pays. Each sweep counts as one of Lloyd's steps."""
-    cdef double* table = <double*>allocate(partition.k, BATCH * sizeof(double))
-    cdef Status status = OK if table != NULL else NO_MEMORY
+cdef Status sweep_by_lists(Partition* partition, const int32_t* lists) noexcept nogil:
+    cdef int32_t choices[LISTED_BATCH]
+    cdef Py_ssize_t n = partition.features.count, start = 0, stop, i
+    cdef double work = <double>LISTED_BATCH * LISTED * (partition.shape.n_features + 16)
+    cdef int n_threads = threads_for(work, available_threads(partition.n_threads))
+    while start < n and not interrupted(partition.watch, work):
+        stop = min(start + LISTED_BATCH, n)
+        for i in prange(start, stop, num_threads=n_threads, schedule="static"):
+            choices[i - start] = choose_among_listed(partition, i, lists + i * LISTED)
+        for i in range(start, stop):
+            try_move(partition, i, choices[i - start])
+        start = stop
+    return OK if start == n else INTERRUPTED
+
+
+cdef Status polish_borders(Partition* partition, const int32_t* lists) noexcept nogil:
+    """Sweep over the features while that pays. Each sweep counts as one of Lloyd's steps.
+
+    Unless `lists` is NULL, a feature may move only to one of its LISTED clusters. Taking features
+    out of clusters costs digits, so regroup them in the end.
+    """
     cdef Py_ssize_t last = min(partition.n_iter + MOST_SWEEPS, partition.max_iter)
-    cdef double cost
+    cdef double cost, least_gain = LEAST_GAIN if lists == NULL else LEAST_LISTED_GAIN
+    cdef Status status = OK
     while status == OK and partition.n_iter < last:
         cost = partition_cost(partition)
-        status = sweep(partition, table)
+        status = sweep(partition) if lists == NULL else sweep_by_lists(partition, lists)
         partition.n_iter += 1
-        if partition_cost(partition) >= (1 - LEAST_GAIN) * cost:
+        if partition_cost(partition) >= (1 - least_gain) * cost:
             break
-    release(table)
     return status

@@ -1,5 +1,5 @@
 from birch._core.base.runtime cimport Status, Watch
-from birch._core.geometry.features cimport Shape
+from birch._core.geometry.features cimport MEAN, Shape
 from birch._core.geometry.tables cimport Points
 
 
@@ -21,6 +21,19 @@ cdef inline const double* feature_at(const Partition* partition, Py_ssize_t i) n
     return partition.features.first + i * partition.features.stride
 
 
+cdef inline double* cluster_at(const Partition* partition, Py_ssize_t cluster) noexcept nogil:
+    return partition.clusters + cluster * partition.shape.width
+
+
+cdef inline Points means_of(const Partition* partition) noexcept nogil:
+    cdef Points features = partition.features
+    return Points(features.first + MEAN, features.stride, features.count)
+
+
+cdef inline Points centres_of(const Partition* partition) noexcept nogil:
+    return Points(partition.clusters + MEAN, partition.shape.width, partition.k)
+
+
 cdef inline double work_per_step(const Partition* partition) noexcept nogil:
     """In multiply-adds. Loading a row costs about as much as 16 centres, or 4 more features."""
     return partition.features.count * (partition.k + 16.0) * (partition.shape.n_features + 4)
@@ -28,4 +41,5 @@ cdef inline double work_per_step(const Partition* partition) noexcept nogil:
 
 cdef void regroup(Partition* partition) noexcept nogil
 cdef double partition_cost(const Partition* partition) noexcept nogil
+cdef Status settle_labels(Partition* partition) noexcept nogil
 cdef Status run_lloyd(Partition* partition) noexcept nogil

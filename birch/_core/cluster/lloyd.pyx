@@ -25,17 +25,21 @@ cdef double partition_cost(const Partition* partition) noexcept nogil:
     cdef double cost = 0
     cdef Py_ssize_t cluster
     for cluster in range(partition.k):
-        cost += partition.clusters[cluster * partition.shape.width + SSE]
+        cost += cluster_at(partition, cluster)[SSE]
     return cost
 
 
-cdef void fill_empty_clusters(
-    Partition* partition, const Rows* means, Points centres, double* costs
-) noexcept nogil:
+cdef inline Rows rows_of_means(const Partition* partition) noexcept nogil:
+    cdef Points means = means_of(partition)
+    return rows_of_doubles(means.first, means.stride, partition.shape.n_features)
+
+
+cdef Status fill_empty_clusters(Partition* partition, double* costs) noexcept nogil:
     """Give each empty cluster the feature that costs most where it is, and is not alone there.
 
     `costs` is scratch for one number per feature and one per cluster.
     """
+    cdef Rows means = rows_of_means(partition)
     cdef Py_ssize_t n = partition.features.count, i, cluster
     cdef Py_ssize_t* labels = partition.labels
     cdef double* sizes = costs + n
@@ -45,7 +49,7 @@ cdef void fill_empty_clusters(
         sizes[labels[i]] += 1
     for cluster in range(partition.k):
         if sizes[cluster] == 0 and not has_costs:
-            squares_to_own_centres(means, n, centres, labels, costs)
+            squares_to_own_centres(&means, n, centres_of(partition), labels, costs)
             for i in range(n):
                 costs[i] *= feature_at(partition, i)[WEIGHT]
             has_costs = True
@@ -55,16 +59,30 @@ cdef void fill_empty_clusters(
             if sizes[labels[i]] > 1:
                 sizes[labels[i]] -= 1
                 labels[i], sizes[cluster] = cluster, 1
+            if interrupted(partition.watch, n):
+                return INTERRUPTED
+    return OK
 
 
-cdef Status label_features(Partition* partition, const Rows* means, Points centres) noexcept nogil:
+cdef Status settle_labels(Partition* partition) noexcept nogil:
+    """End one of Lloyd's steps: from new labels, make clusters of which none is empty."""
+    cdef double* costs = <double*>allocate(partition.features.count + partition.k, sizeof(double))
+    cdef Status status = fill_empty_clusters(partition, costs) if costs != NULL else NO_MEMORY
+    release(costs)
+    regroup(partition)
+    partition.n_iter += 1
+    return status
+
+
+cdef Status label_features(Partition* partition) noexcept nogil:
     """Go in stretches, so that Ctrl-C is noticed even among very many centres."""
     cdef double work_per_row = work_per_step(partition) / partition.features.count
     cdef Py_ssize_t start = 0, n_rows, stretch = <Py_ssize_t>(STRETCH_WORK / work_per_row) + 256
     cdef Py_ssize_t* labels
-    cdef Rows rest
+    cdef Points centres = centres_of(partition)
+    cdef Rows means = rows_of_means(partition), rest
     while start < partition.features.count:
-        rest, n_rows = rows_from(means, start), min(stretch, partition.features.count - start)
+        rest, n_rows = rows_from(&means, start), min(stretch, partition.features.count - start)
         labels = partition.labels + start
         if assign_rows(&rest, n_rows, centres, NULL, labels, NULL, partition.n_threads) != OK:
             return NO_MEMORY
@@ -76,23 +94,20 @@ cdef Status label_features(Partition* partition, const Rows* means, Points centr
 
 cdef Status run_lloyd(Partition* partition) noexcept nogil:
     """Start from the clusters' means. End with none empty, and each the sum of its features."""
-    cdef Py_ssize_t n = partition.features.count, k = partition.k, cluster
+    cdef Py_ssize_t k = partition.k, cluster
     cdef Py_ssize_t d = partition.shape.n_features, width = partition.shape.width
-    cdef Rows means = rows_of_doubles(partition.features.first + MEAN, partition.features.stride, d)
-    cdef double* previous = <double*>allocate(k * (width + 1) + n, sizeof(double))
+    cdef double* previous = <double*>allocate(k * width, sizeof(double))
     cdef double shift
     if previous == NULL:
         return NO_MEMORY
-    cdef Points centres = Points(previous + MEAN, width, k)
     cdef Status status = OK
     while partition.n_iter < partition.max_iter:
         copy_features(previous, partition.clusters, k, &partition.shape)
-        status = label_features(partition, &means, centres)
+        status = label_features(partition)
+        if status == OK:
+            status = settle_labels(partition)
         if status != OK:
             break
-        fill_empty_clusters(partition, &means, centres, previous + k * width)
-        regroup(partition)
-        partition.n_iter += 1
         shift = 0
         for cluster in range(k):
             shift += squared_distance(

@@ -1,169 +1,186 @@
 """Escape Lloyd's local optima: join two clusters that cost little to join, and use the freed
 centre to halve one that gains much from it."""
 
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, log
+from libc.stdint cimport int32_t, uint8_t
+from libc.stdlib cimport qsort
 from libc.string cimport memcpy, memset
 
-from birch._core.base.ranks cimport index_of_least, index_of_most
-from birch._core.base.runtime cimport INTERRUPTED, NO_MEMORY, OK, allocate, interrupted, release
+from birch._core.base.runtime cimport NO_MEMORY, OK, allocate, release
+from birch._core.cluster.halving cimport Cuts, entropy_of_cut, find_cuts, list_members
 from birch._core.cluster.hartigan cimport polish_borders
-from birch._core.cluster.lloyd cimport feature_at, partition_cost, regroup, run_lloyd, work_per_step
-from birch._core.geometry.features cimport (
-    MEAN, SSE, WEIGHT, Shape, add_feature, copy_features, squared_distance,
+from birch._core.cluster.lloyd cimport (
+    centres_of, cluster_at, means_of, partition_cost, regroup, run_lloyd, settle_labels,
+    work_per_step,
 )
+from birch._core.cluster.shortlists cimport LISTED, MANY_CLUSTERS, draw_shortlists
+from birch._core.geometry.features cimport SSE, WEIGHT
 from birch._core.geometry.kinds cimport D4
 from birch._core.geometry.measures cimport measure
 
 
 cdef enum:
-    HALVING_STEPS = 3  # enough to tell two groups from one; Lloyd finishes the job
     MOST_ROUNDS = 24  # each makes all the sure swaps at once, so few are needed
     MOST_FAILURES = 3  # gambles come best first, so later ones would fail too
-    END = -1
 
 # Lloyd wins back part of a join's cost, so a swap that seems to lose is often worth a try.
 cdef double HOPEFUL_SHARE = 0.4
 # Such gambles may take a few of Lloyd's steps at any size, and more while they take under a
 # couple of milliseconds, counted in multiply-adds.
 cdef double GAMBLING_STEPS = 4, GAMBLING_WORK = 6e7
-# Lloyd stops when the centres move by a fiftieth of a cluster's radius, on average.
-cdef double SETTLED_SHIFT = 5e-4
+# Lloyd stops when the centres move by a tenth of a deviation, or in few dimensions by a fiftieth of
+# a radius. Swaps that are priced any sooner misjudge the clusters.
+cdef double SETTLED_SHIFT = 8e-3, FEWEST_SHIFTED_AXES = 16
+# Halving a single Gaussian gains 0.64·n·σ², which may just beat giving a rare group its centre. So
+# swaps are judged by S + σ²·n·H(shares), under which it gains nothing. In few dimensions σ² is so
+# much of S that this would cost a codebook dearly, and the price is lower.
+cdef double FEWEST_PRICED_AXES = 32
+# Among many clusters, a round is the last if it gains a tiny share of the cost, or a small one and
+# little of what all rounds have gained. In many dimensions even the decisive rounds gain little.
+cdef double TINY_GAIN = 1e-3, SMALL_GAIN = 0.02, LATE_SHARE = 0.2
 
 cdef enum Outcome:
     NO_SWAP
     SURE_GAIN
     GAMBLE
 
+# A cluster, with the change in cost if it is halved, or if it is joined to its partner.
+cdef struct Offer:
+    double change
+    Py_ssize_t cluster
+    Py_ssize_t partner
+
 cdef struct Swaps:
-    double* halves  # two features per cluster
-    double* seeds  # room for four features
-    double* gains  # of halving each cluster
-    double* costs  # of joining each cluster to its partner
+    Cuts cuts
+    Offer* halvings
+    Offer* joins
     double* failed  # the S that a cluster had when halving it did not pay
-    Py_ssize_t* partners
-    Py_ssize_t* first_member
-    Py_ssize_t* next_member
+    uint8_t* is_taken  # by a swap of this round
     Py_ssize_t* best_labels
+    int32_t* lists  # of near centres, for each feature; NULL among few clusters
+    int32_t* neighbours  # the same for each centre
     bint is_tempted  # some swap has looked worth a try
 
 
-cdef double two_means(
-    const Partition* partition, const Swaps* swaps, Py_ssize_t cluster, double* halves, int n_steps
-) noexcept nogil:
-    """Split a cluster by 2-means from the means in `halves`, and return the fall in cost."""
-    cdef const Shape* shape = &partition.shape
-    cdef Py_ssize_t d = shape.n_features, width = shape.width, i, _
-    cdef const double* feature
-    cdef bint side
-    for _ in range(n_steps):
-        copy_features(swaps.seeds, halves, 2, shape)
-        halves[WEIGHT] = halves[width + WEIGHT] = 0
-        i = swaps.first_member[cluster]
-        while i != END:
-            feature, i = feature_at(partition, i), swaps.next_member[i]
-            side = squared_distance(feature + MEAN, swaps.seeds + MEAN, d) > squared_distance(
-                feature + MEAN, swaps.seeds + width + MEAN, d
-            )
-            add_feature(halves + side * width, feature, shape)
-        if halves[WEIGHT] == 0 or halves[width + WEIGHT] == 0:
-            return 0
-    return measure(D4, halves, halves + width, d)
+cdef int compare_offers(const void* a, const void* b) noexcept nogil:
+    cdef const Offer* first = <const Offer*>a
+    cdef const Offer* second = <const Offer*>b
+    if first.change != second.change:
+        return -1 if first.change < second.change else 1
+    return (first.cluster > second.cluster) - (first.cluster < second.cluster)
 
 
-cdef double halve(const Partition* partition, Swaps* swaps, Py_ssize_t cluster) noexcept nogil:
-    """Cut a cluster through its centre or cut a far group off it; return the better gain."""
-    cdef Py_ssize_t d = partition.shape.n_features, width = partition.shape.width, j
-    cdef const double* centre = partition.clusters + cluster * width + MEAN
-    cdef const double* costliest = centre
-    cdef const double* feature
-    cdef double* halves = swaps.halves + 2 * cluster * width
-    cdef double* lopsided = swaps.seeds + 2 * width
-    cdef double cost, most = 0
-    cdef Py_ssize_t i = swaps.first_member[cluster]
-    while i != END:
-        feature, i = feature_at(partition, i), swaps.next_member[i]
-        cost = feature[WEIGHT] * squared_distance(feature + MEAN, centre, d)
-        if cost > most:
-            most, costliest = cost, feature + MEAN
-    for j in range(d):
-        halves[MEAN + j], halves[width + MEAN + j] = costliest[j], 2 * centre[j] - costliest[j]
-        lopsided[MEAN + j], lopsided[width + MEAN + j] = costliest[j], centre[j]
-    cdef double gain = two_means(partition, swaps, cluster, halves, HALVING_STEPS)
-    cdef double lopsided_gain = two_means(partition, swaps, cluster, lopsided, 1)
-    if lopsided_gain > gain:
-        copy_features(halves, lopsided, 2, &partition.shape)
-    return max(gain, lopsided_gain)
+cdef void price_joins(const Partition* partition, Swaps* swaps) noexcept nogil:
+    """Find each cluster's cheapest partner: among all, or among many its listed neighbours."""
+    cdef Offer* joins = swaps.joins
+    cdef Py_ssize_t d = partition.shape.n_features, a, b, at
+    cdef double cost
+    for a in range(partition.k):
+        joins[a] = Offer(INFINITY, a, a)
+    for a in range(partition.k):
+        for at in range(a if swaps.lists == NULL else LISTED):
+            b = at if swaps.lists == NULL else swaps.neighbours[a * LISTED + at]
+            if b < 0 or b == a:
+                continue
+            cost = measure(D4, cluster_at(partition, a), cluster_at(partition, b), d)
+            if cost < joins[a].change:
+                joins[a] = Offer(cost, a, b)
+            if cost < joins[b].change:
+                joins[b] = Offer(cost, b, a)
+    for a in range(partition.k):
+        joins[a].change -= swaps.cuts.entropy_price * entropy_of_cut(
+            cluster_at(partition, a)[WEIGHT], cluster_at(partition, joins[a].partner)[WEIGHT]
+        )
 
 
 cdef Status price_swaps(const Partition* partition, Swaps* swaps) noexcept nogil:
-    cdef Py_ssize_t k = partition.k, width = partition.shape.width, a, b, i
-    cdef const double* clusters = partition.clusters
-    cdef double cost
-    for a in range(k):
-        swaps.first_member[a], swaps.costs[a] = END, INFINITY
-    for i in range(partition.features.count):
-        swaps.next_member[i] = swaps.first_member[partition.labels[i]]
-        swaps.first_member[partition.labels[i]] = i
-    for a in range(k):
-        for b in range(a):
-            cost = measure(
-                D4, clusters + a * width, clusters + b * width, partition.shape.n_features
-            )
-            if cost < swaps.costs[a]:
-                swaps.costs[a], swaps.partners[a] = cost, b
-            if cost < swaps.costs[b]:
-                swaps.costs[b], swaps.partners[b] = cost, a
-        if interrupted(partition.watch, 4.0 * a * width):
-            return INTERRUPTED
-    cost = swaps.costs[index_of_least(swaps.costs, k)]
-    for a in range(k):
-        swaps.gains[a] = 0
-        # Halving gains less than the cluster's S, so most well-separated clusters need no look.
-        if HOPEFUL_SHARE * cost < clusters[a * width + SSE] != swaps.failed[a]:
-            swaps.gains[a] = halve(partition, swaps, a)
-        if interrupted(partition.watch, 64.0 * partition.features.count / k * width):
-            return INTERRUPTED
-    return OK
+    """Put the joins and the halvings in order, the best first."""
+    cdef Py_ssize_t k = partition.k, cluster
+    cdef Status status = OK
+    cdef double sse
+    if swaps.lists != NULL:
+        status = draw_shortlists(
+            centres_of(partition), centres_of(partition), partition.shape.n_features,
+            swaps.neighbours, partition.n_threads, partition.watch,
+        )
+    if status != OK:
+        return status
+    price_joins(partition, swaps)
+    qsort(swaps.joins, k, sizeof(Offer), compare_offers)
+    cdef double least_gain = max(HOPEFUL_SHARE * swaps.joins[0].change, 0)
+    # Halving gains less than the cluster's S, so most well-separated clusters need no look.
+    for cluster in range(k):
+        sse = cluster_at(partition, cluster)[SSE]
+        swaps.cuts.gains[cluster] = least_gain < sse != swaps.failed[cluster]
+    list_members(partition, &swaps.cuts)
+    status = find_cuts(partition, &swaps.cuts)
+    for cluster in range(k):
+        swaps.halvings[cluster] = Offer(-swaps.cuts.gains[cluster], cluster, cluster)
+    qsort(swaps.halvings, k, sizeof(Offer), compare_offers)
+    return status
 
 
-cdef void strike_out(Swaps* swaps, Py_ssize_t k, Py_ssize_t cluster) noexcept nogil:
-    """Keep a cluster out of the other swaps of this round."""
-    cdef Py_ssize_t other
-    swaps.gains[cluster], swaps.costs[cluster] = 0, INFINITY
-    for other in range(k):
-        if swaps.costs[other] < INFINITY and swaps.partners[other] == cluster:
-            swaps.costs[other] = INFINITY
+cdef void swap(Partition* partition, Swaps* swaps, Py_ssize_t halved, Offer join) noexcept nogil:
+    cdef const Cuts* cuts = &swaps.cuts
+    cdef Py_ssize_t place
+    for place in range(cuts.starts[join.cluster], cuts.starts[join.cluster + 1]):
+        partition.labels[cuts.members[place]] = join.partner
+    for place in range(cuts.starts[halved], cuts.starts[halved + 1]):
+        if cuts.sides[place]:
+            partition.labels[cuts.members[place]] = join.cluster
+    swaps.is_taken[join.cluster] = swaps.is_taken[join.partner] = True
+    swaps.failed[halved] = cluster_at(partition, halved)[SSE]
 
 
 cdef Outcome make_swaps(Partition* partition, Swaps* swaps, bint may_gamble) noexcept nogil:
     """Make all the swaps that surely pay or, failing that, one that may."""
-    cdef const Shape* shape = &partition.shape
-    cdef Py_ssize_t k = partition.k, width = shape.width, halved, freed, kept
-    cdef double* clusters = partition.clusters
+    cdef const Offer* join = swaps.joins
+    cdef const Offer* end = join + partition.k
+    cdef Py_ssize_t rank, halved
     cdef double gain
     cdef Outcome outcome = NO_SWAP
-    while outcome != GAMBLE:
-        halved = index_of_most(swaps.gains, k)
-        gain = swaps.gains[halved]
-        strike_out(swaps, k, halved)
-        freed = index_of_least(swaps.costs, k)
-        if gain > swaps.costs[freed]:
+    memset(swaps.is_taken, False, partition.k)
+    for rank in range(partition.k):
+        halved, gain = swaps.halvings[rank].cluster, -swaps.halvings[rank].change
+        if swaps.is_taken[halved]:
+            continue
+        swaps.is_taken[halved] = True
+        while join < end and (swaps.is_taken[join.cluster] or swaps.is_taken[join.partner]):
+            join += 1
+        if join == end or gain == 0 or outcome == GAMBLE:
+            break
+        if gain > join.change:
             outcome = SURE_GAIN
-        elif outcome != NO_SWAP or not gain > HOPEFUL_SHARE * swaps.costs[freed]:
+        elif outcome != NO_SWAP or not gain > HOPEFUL_SHARE * join.change:
             break
         else:
             swaps.is_tempted = True
             if not may_gamble:
                 break
             outcome = GAMBLE
-        kept = swaps.partners[freed]
-        swaps.failed[halved] = clusters[halved * width + SSE]
-        add_feature(clusters + kept * width, clusters + freed * width, shape)
-        copy_features(clusters + halved * width, swaps.halves + 2 * halved * width, 1, shape)
-        copy_features(clusters + freed * width, swaps.halves + (2 * halved + 1) * width, 1, shape)
-        strike_out(swaps, k, freed)
-        strike_out(swaps, k, kept)
+        swap(partition, swaps, halved, join[0])
+    if outcome != NO_SWAP:
+        regroup(partition)
     return outcome
+
+
+cdef double axis_variance(const Partition* partition, double fewest_axes) noexcept nogil:
+    """Return σ², as if the clusters' S were spread over at least so many axes."""
+    cdef double weight = 0
+    cdef Py_ssize_t cluster
+    for cluster in range(partition.k):
+        weight += cluster_at(partition, cluster)[WEIGHT]
+    return partition_cost(partition) / weight / max(partition.shape.n_features, fewest_axes)
+
+
+cdef double priced_cost(const Partition* partition, const Swaps* swaps) noexcept nogil:
+    """Return the cost with the entropy's price, up to a constant."""
+    cdef double weight, entropy = 0
+    cdef Py_ssize_t cluster
+    for cluster in range(partition.k):
+        weight = cluster_at(partition, cluster)[WEIGHT]
+        entropy -= weight * log(weight)
+    return partition_cost(partition) + swaps.cuts.entropy_price * entropy
 
 
 cdef Status try_swaps(Partition* partition, Swaps* swaps) noexcept nogil:
@@ -175,30 +192,71 @@ cdef Status try_swaps(Partition* partition, Swaps* swaps) noexcept nogil:
     for _ in range(MOST_ROUNDS):
         if partition.n_iter == partition.max_iter or n_failures == MOST_FAILURES:
             break
-        cost, n_steps_before = partition_cost(partition), partition.n_iter
-        if price_swaps(partition, swaps) != OK:
-            return INTERRUPTED
+        swaps.cuts.entropy_price = axis_variance(partition, FEWEST_PRICED_AXES)
+        cost, n_steps_before = priced_cost(partition, swaps), partition.n_iter
+        status = price_swaps(partition, swaps)
+        if status != OK:
+            return status
+        memcpy(swaps.best_labels, partition.labels, label_bytes)
         outcome = make_swaps(partition, swaps, steps_left >= GAMBLING_STEPS)
         if outcome == NO_SWAP:
             break
-        memcpy(swaps.best_labels, partition.labels, label_bytes)
         status = run_lloyd(partition)
         if status != OK:
             return status
         steps_left -= partition.n_iter - n_steps_before if outcome == GAMBLE else 0
-        if partition_cost(partition) >= cost:
+        if priced_cost(partition, swaps) >= cost:
             memcpy(partition.labels, swaps.best_labels, label_bytes)
             regroup(partition)
             n_failures += 1
     return OK
 
 
-cdef double mean_variance(const Partition* partition) noexcept nogil:
-    cdef double weight = 0
-    cdef Py_ssize_t cluster
-    for cluster in range(partition.k):
-        weight += partition.clusters[cluster * partition.shape.width + WEIGHT]
-    return partition_cost(partition) / weight
+cdef Status improve_few(Partition* partition, Swaps* swaps) noexcept nogil:
+    cdef double variance = axis_variance(partition, FEWEST_SHIFTED_AXES)
+    partition.tolerance = SETTLED_SHIFT * partition.k * variance
+    cdef Status status = run_lloyd(partition)
+    if status == OK:
+        status = try_swaps(partition, swaps)
+    # Clusters distinct enough to tempt no gamble have nothing to gain at their borders either.
+    if status == OK and swaps.is_tempted:
+        status = polish_borders(partition, NULL)
+        regroup(partition)
+    return status
+
+
+cdef Status list_centres(const Partition* partition, Swaps* swaps) noexcept nogil:
+    return draw_shortlists(
+        means_of(partition), centres_of(partition), partition.shape.n_features, swaps.lists,
+        partition.n_threads, partition.watch,
+    )
+
+
+cdef Status improve_many(Partition* partition, Swaps* swaps) noexcept nogil:
+    """Move features only among their listed centres, which are listed anew after each round."""
+    cdef Status status = list_centres(partition, swaps)
+    cdef Py_ssize_t i, _
+    if status != OK:
+        return status
+    for i in range(partition.features.count):
+        partition.labels[i] = swaps.lists[i * LISTED]
+    status = settle_labels(partition)
+    cdef double first_cost = partition_cost(partition), before = INFINITY, cost, least_gain
+    for _ in range(MOST_ROUNDS):
+        if status == OK:
+            status = polish_borders(partition, swaps.lists)
+        cost = partition_cost(partition)
+        least_gain = max(TINY_GAIN * cost, min(SMALL_GAIN * cost, LATE_SHARE * (first_cost - cost)))
+        if status != OK or partition.n_iter == partition.max_iter or before - cost <= least_gain:
+            break
+        before = cost
+        swaps.cuts.entropy_price = axis_variance(partition, FEWEST_PRICED_AXES)
+        status = price_swaps(partition, swaps)
+        if status == OK:
+            make_swaps(partition, swaps, False)
+            status = list_centres(partition, swaps)
+    regroup(partition)
+    return status
 
 
 cdef Status improve_partition(Partition* partition) noexcept nogil:
@@ -206,25 +264,28 @@ cdef Status improve_partition(Partition* partition) noexcept nogil:
 
     All three count towards max_iter, which must leave a step to take.
     """
-    cdef Py_ssize_t k = partition.k, n = partition.features.count, width = partition.shape.width
-    cdef double* numbers = <double*>allocate(3 * k + 2 * (k + 2) * width, sizeof(double))
-    cdef Py_ssize_t* indices = <Py_ssize_t*>allocate(2 * (k + n), sizeof(Py_ssize_t))
+    cdef Py_ssize_t k = partition.k, n = partition.features.count
+    cdef bint are_many = k >= MANY_CLUSTERS
+    cdef Offer* offers = <Offer*>allocate(2 * k, sizeof(Offer) + sizeof(double))
+    cdef Py_ssize_t* indices = <Py_ssize_t*>allocate(2 * n + k + 1, sizeof(Py_ssize_t))
+    cdef uint8_t* flags = <uint8_t*>allocate(n + k, 1)
+    cdef int32_t* lists = <int32_t*>allocate(n + k, LISTED * sizeof(int32_t)) if are_many else NULL
+    cdef double* numbers = <double*>(offers + 2 * k)
     cdef Status status = NO_MEMORY
     cdef Swaps swaps
-    if numbers != NULL and indices != NULL:
+    if offers != NULL and indices != NULL and flags != NULL and (lists != NULL or not are_many):
+        memset(numbers, 0, k * sizeof(double))
+        memset(flags, 0, n)
         swaps = Swaps(
-            gains=numbers, costs=numbers + k, failed=numbers + 2 * k, seeds=numbers + 3 * k,
-            halves=numbers + 3 * k + 4 * width, partners=indices, first_member=indices + k,
-            next_member=indices + 2 * k, best_labels=indices + 2 * k + n, is_tempted=False,
+            cuts=Cuts(0, indices + 2 * n, indices + n, flags, numbers + k), halvings=offers,
+            joins=offers + k, failed=numbers, is_taken=flags + n, best_labels=indices, lists=lists,
+            neighbours=NULL, is_tempted=False,
         )
-        memset(swaps.failed, 0, k * sizeof(double))
-        partition.tolerance = SETTLED_SHIFT * k * mean_variance(partition)
-        status = run_lloyd(partition)
-    if status == OK:
-        status = try_swaps(partition, &swaps)
-    # Clusters distinct enough to tempt no gamble have nothing to gain at their borders either.
-    if status == OK and swaps.is_tempted:
-        status = polish_borders(partition)
-    release(numbers)
+        if are_many:
+            swaps.neighbours = lists + n * LISTED
+        status = improve_many(partition, &swaps) if are_many else improve_few(partition, &swaps)
+    release(offers)
     release(indices)
+    release(flags)
+    release(lists)
     return status
