@@ -10,6 +10,9 @@ from birch._cluster.nearest import nearest
 from birch._core.bindings import py_arrays
 from birch._summary.features import ClusterFeatures
 
+_MOST_ASSIGNED = 512  # centres; an optimal assignment takes cubic time
+_MOST_ROUNDS = 16  # each pairs off about half; the centres that remain resemble no previous one
+
 
 def close_holes(labels: np.ndarray) -> np.ndarray:
     """Renumber from 0 up, in the same order. Negative labels become -1."""
@@ -25,9 +28,10 @@ def distinct_labels(
 
     Copies of a row may lie in several entries, so counting the entries does not tell.
     """
-    centres = features.grouped(labels).means
-    first_copies = nearest(centres, centres, n_threads)  # ties go to the first
-    n_found = np.count_nonzero(first_copies == np.arange(len(centres)))
+    centres = features.grouped(labels).means + 0.0  # which turns -0 into 0
+    as_bytes = centres.view(np.dtype((np.void, centres[:1].nbytes))).ravel()
+    _, firsts, copied = np.unique(as_bytes, return_index=True, return_inverse=True)
+    n_found = len(firsts)
     if n_found < n_wanted:
         warnings.warn(
             f"Number of subclusters found ({n_found}) by BIRCH is less than ({n_wanted}), so each "
@@ -36,20 +40,34 @@ def distinct_labels(
             ConvergenceWarning,
             stacklevel=2,
         )
-    return labels if n_found == len(centres) else close_holes(first_copies[labels])
+    return labels if n_found == len(centres) else close_holes(firsts[copied][labels])
 
 
 def matching_numbers(centres: np.ndarray, previous: np.ndarray, n_threads: int) -> np.ndarray:
     """Return numbers from 0 up for the centres, so that most keep that of a previous centre."""
     k = len(centres)
-    if k == 0 or len(previous) == 0:
-        return np.arange(k)
+    numbers, rest, free = np.arange(k), np.arange(k), np.arange(k)
     # Mutual nearest pairs first: an optimal assignment of all would shift a whole row of
     # clusters along to reach one that has moved far.
-    numbers = nearest(centres, previous, n_threads)
-    is_settled = (nearest(previous, centres, n_threads)[numbers] == np.arange(k)) & (numbers < k)
-    rest, free = np.flatnonzero(~is_settled), np.setdiff1d(np.arange(k), numbers[is_settled])
-    costs, known = np.zeros((len(rest), len(rest))), free[free < len(previous)]
-    costs[:, : len(known)] = py_arrays.squared_distances(centres[rest], previous[known], n_threads)
-    numbers[rest] = free[linear_sum_assignment(np.sqrt(costs))[1]]
+    for _ in range(_MOST_ROUNDS):
+        known = free[free < len(previous)]
+        if len(known) == 0:
+            break
+        choices = nearest(centres[rest], previous[known], n_threads)
+        is_mutual = nearest(previous[known], centres[rest], n_threads)[choices] == np.arange(
+            len(rest)
+        )
+        numbers[rest[is_mutual]] = known[choices[is_mutual]]
+        rest, free = rest[~is_mutual], np.setdiff1d(free, known[choices[is_mutual]])
+        if len(rest) <= _MOST_ASSIGNED:
+            free = free[_assignment(centres[rest], previous[free[free < len(previous)]], n_threads)]
+            break
+    numbers[rest] = free
     return numbers
+
+
+def _assignment(centres: np.ndarray, previous: np.ndarray, n_threads: int) -> np.ndarray:
+    """Return a place for each centre, at least cost. Those after the previous ones cost nothing."""
+    costs = np.zeros((len(centres), len(centres)))
+    costs[:, : len(previous)] = py_arrays.squared_distances(centres, previous, n_threads)
+    return linear_sum_assignment(np.sqrt(costs))[1]
