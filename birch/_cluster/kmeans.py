@@ -17,6 +17,8 @@ from birch._input.rows import as_matrix
 from birch._summary.features import ClusterFeatures
 from birch._summary.tree import CFTree
 
+_AUTO_RUNS = 10  # among few clusters. Among many, luck averages out, and all runs end alike
+
 
 class Run(NamedTuple):
     labels: np.ndarray
@@ -40,6 +42,10 @@ def best_run(
     tolerance = tol * features.total().radii[0] ** 2 / features.n_features
     records, least = [], np.inf
     for start in starts:
+        if may_swap and len(start) >= py_clusters.MANY:  # Lloyd's steps among all would not pay
+            seeds = ClusterFeatures(np.ones(len(start)), start)._table
+            records.append(Run(*py_clusters.improve(features._table, seeds, n_threads, max_iter)))
+            continue
         run = Run(*py_clusters.lloyd(features._table, start, max_iter, tolerance, n_threads))
         if records and run.cost >= least:
             continue
@@ -91,11 +97,17 @@ class KMeans:
 
     @property
     def fewest_subclusters(self) -> int:
-        return passes.SUBCLUSTERS_PER_CLUSTER * int(self.n_clusters)
+        return passes.fewest_subclusters(int(self.n_clusters))
 
     @property
     def checks_itself(self) -> bool:
         return _checks.is_auto(self.refine_passes)
+
+    @property
+    def _n_runs(self) -> int:
+        if not _checks.is_auto(self.n_init):
+            return int(self.n_init)
+        return _AUTO_RUNS if self.n_clusters < py_clusters.MANY else 1
 
     def fit(
         self,
@@ -109,7 +121,7 @@ class KMeans:
         starts: Iterable[np.ndarray]
         if is_drawn:
             rng = check_random_state(self.random_state)
-            runs = range(1 if _checks.is_auto(self.n_init) else self.n_init)
+            runs = range(self._n_runs)
             starts = (draw_seeds(self.init, tree, features, k, rng) for _ in runs)
         else:
             starts = [check_centres("init", self.init, self.n_clusters, features.n_features)[:k]]

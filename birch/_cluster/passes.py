@@ -4,6 +4,8 @@ An entry moves between clusters as a whole. Where entries straddle the borders, 
 between the true ones, and the rows nearest to a centre then have their mean somewhere else. The
 *drift* measures that: the squared distance from a centre to that mean, over the squared distance
 to the next centre, averaged by weight.
+
+Among many clusters a pass is dear and gains little, so the fit goes on with drawn rows instead.
 """
 
 from collections.abc import Iterable
@@ -14,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from birch import _checks
+from birch._cluster import drawing
 from birch._cluster.centres import Centres
 from birch._cluster.nearest import nearest
 from birch._core.bindings import py_clusters
@@ -23,6 +26,8 @@ from birch._input.sources import Source
 from birch._summary.features import ClusterFeatures
 
 SUBCLUSTERS_PER_CLUSTER = 20  # by default; fewer cost SSE, and more cost time for little gain
+# A large summary takes longer to build than the rows take to mend a small one.
+_LARGE_SUMMARY, _FEWEST_PER_CLUSTER = 4096, 4
 # Where the summary held, the drift was under 0.1%; where labels suffered, from 0.3% to 30%.
 _CRUDE_DRIFT = 2e-3
 _SETTLED_DRIFT = 5e-5  # the steps that would follow change hardly a label
@@ -31,8 +36,9 @@ FINE_SHARE = 0.2  # of the clusters' SSE: entries that hide less are as good as 
 _CLEAR_SPACING = 12  # deviations within an entry: no entry straddles a border half as far away
 MOST_STEPS = 300  # as KMeans allows
 _NOISE_RADII = 2.0  # the paper's bound for discarding a row in phase 4
-# Rows per cluster on which swaps are tried: enough to tell two groups from one in many dimensions.
-_SWAP_ROWS, _FEWEST_SWAP_ROWS, _MOST_SWAP_VALUES = 200, 8192, 1 << 24
+_UNSAFE_SHARE = 0.02  # of the rows may lie over halfway to the next centre, if the summary held
+_AMPLE_SHARE = 0.5  # of the rows; once these are fitted, a pass over all costs more than it gains
+_LEAST_GAIN = 3e-3  # of the SSE; among many clusters, a pass that gains less is the last
 
 
 @dataclass(frozen=True)
@@ -42,6 +48,12 @@ class Rereading:
     source: Source
     sample: Sample | None
     n_threads: int
+
+
+def fewest_subclusters(n_clusters: int) -> int:
+    """Return what the default budget is raised to for this many clusters."""
+    ample = min(SUBCLUSTERS_PER_CLUSTER * n_clusters, _LARGE_SUMMARY)
+    return max(ample, _FEWEST_PER_CLUSTER * n_clusters)
 
 
 def check_passes(refine_passes: Any) -> None:
@@ -56,13 +68,14 @@ def moving_passes(refine_passes: Any) -> int:
 
 def add_sums(*sums: ClusterFeatures) -> ClusterFeatures:
     """Join the first features of all, then the second, and so on."""
-    return _concatenate(*sums).grouped(np.tile(np.arange(len(sums[0])), len(sums)))
+    labels = np.tile(np.arange(len(sums[0])), len(sums))
+    return ClusterFeatures.concatenate(list(sums)).grouped(labels)
 
 
 def _sum_rows(
     model: Centres, covariance: str, parts: Iterable[Rows], part: int = 0
 ) -> ClusterFeatures:
-    sums = ClusterFeatures._zeros(*model.means.shape, covariance)
+    sums = ClusterFeatures._zeros(model.n_clusters, model.clusters.n_features, covariance)
     for rows in parts:
         for chunk, labels, _ in model.label_chunks(rows, False):
             sums._add_rows(chunk.X, chunk.weights, labels)
@@ -82,8 +95,25 @@ def _step(model: Centres, source: Source) -> Centres:
     return replace(model, clusters=sums, inertia=inertia, n_iter=model.n_iter + 1)
 
 
+def _has_many(model: Centres) -> bool:
+    return len(model.clusters) >= py_clusters.MANY
+
+
+def _spacings(model: Centres, n_threads: int) -> np.ndarray:
+    """Return the squared distance from each centre to the next: among many, to a near one."""
+    if not _has_many(model):
+        return model.squared_spacings
+    lists, means = py_clusters.shortlists(model.means, model.means, n_threads), model.means
+    others = np.where(lists[:, 0] == np.arange(len(lists)), lists[:, 1], lists[:, 0])
+    return np.square(means - means[others]).sum(axis=1)
+
+
 def _relabelled(model: Centres, n_threads: int) -> Centres:
-    labels = nearest(model.subclusters.means, model.means, n_threads)
+    points = model.subclusters.means
+    if _has_many(model):
+        labels = py_clusters.shortlists(points, model.means, n_threads)[:, 0].astype(np.intp)
+    else:
+        labels = nearest(points, model.means, n_threads)
     return replace(model, subcluster_labels=labels)
 
 
@@ -95,9 +125,13 @@ def take_steps(model: Centres, rereading: Rereading, n_steps: int) -> Centres:
     return _relabelled(model, rereading.n_threads)
 
 
-def _drift(before: Centres, after: Centres) -> float:
-    shifts = np.square(after.means - before.means).sum(axis=1)
-    spacings = np.maximum(before.squared_spacings, shifts)
+def _shifts(before: Centres, after: Centres) -> np.ndarray:
+    return np.square(after.means - before.means).sum(axis=1)
+
+
+def _drift(before: Centres, after: Centres, n_threads: int) -> float:
+    shifts = _shifts(before, after)
+    spacings = np.maximum(_spacings(before, n_threads), shifts)
     drifts = np.divide(shifts, spacings, out=np.zeros(len(shifts)), where=shifts > 0)
     return float(np.average(drifts, weights=after.clusters.weights))
 
@@ -108,59 +142,66 @@ def _may_be_crude(model: Centres, sample: Sample, n_threads: int) -> bool:
     if len(clusters) < 2 or entries.sse.sum() <= FINE_SHARE * clusters.sse.sum():
         return False
     hidden = np.bincount(model.subcluster_labels, entries.sse, len(clusters)) / clusters.weights
-    is_near = model.squared_spacings < _CLEAR_SPACING**2 * hidden / clusters.n_features
+    spacings = _spacings(model, n_threads)
+    is_near = spacings < _CLEAR_SPACING**2 * hidden / clusters.n_features
     if not is_near.any():
         return False
-    found = _sum_rows(model, "spherical", [Rows(sample.X, sample.weights, n_threads)])
-    labels = nearest(sample.X, model.means, n_threads)
-    shares = sample.weights / (sample.weights.max() or 1)
+    labels = model.predict(Rows(sample.X, None, n_threads))
+    is_placed = labels >= 0
+    if _has_many(model):  # then the sample has too few rows for each to show where their mean lies
+        is_unsafe = 4 * np.square(sample.X - model.means[labels]).sum(axis=1) > spacings[labels]
+        return bool(sample.weights @ (is_unsafe & is_placed) > _UNSAFE_SHARE * sample.weights.sum())
+    found = ClusterFeatures._zeros(len(clusters), clusters.n_features, "spherical")
+    found._add_rows(sample.X, sample.weights, labels)
+    shares, labels = sample.weights[is_placed] / (sample.weights.max() or 1), labels[is_placed]
     squares = np.bincount(labels, shares**2, len(clusters))
     is_seen = is_near & (squares > 0)
     # The mean of n rows strays by chance, by radius²/n less the share of all rows that they are.
     counts = np.bincount(labels, shares, len(clusters))[is_seen] ** 2 / squares[is_seen]
     chance = clusters.radii[is_seen] ** 2 / counts * (1 - len(sample.X) / sample.n_seen)
-    shifts = np.square(found.means - model.means)[is_seen].sum(axis=1)
-    scales = (clusters.weights / clusters.weights.sum() / model.squared_spacings)[is_seen]
+    shifts = np.square(found.means - clusters.means)[is_seen].sum(axis=1)
+    scales = (clusters.weights / clusters.weights.sum() / spacings)[is_seen]
     doubt = np.sqrt(2 / clusters.n_features * np.sum(np.square(scales * chance)))
     unseen = clusters.weights[is_near & ~is_seen].sum() / clusters.weights.sum()
     return bool(np.sum(scales * (shifts - chance)) + 2 * doubt > _CRUDE_DRIFT or unseen > 0.5)
 
 
-def _draw_rows(
-    model: Centres, rates: np.ndarray, parts: Iterable[Rows], part: int
-) -> ClusterFeatures:
-    """Draw rows by their weight times their cluster's rate. Each stands for those left out."""
-    rng, drawn = (
-        np.random.default_rng(part),
-        [ClusterFeatures._zeros(0, model.means.shape[1], "spherical")],
-    )
-    for rows in parts:
-        for chunk, labels, _ in model.label_chunks(rows, False):
-            weights = np.ones(len(labels)) if chunk.weights is None else chunk.weights
-            chances = np.minimum(weights * np.append(rates, 0.0)[labels], 1)
-            taken = np.flatnonzero(rng.random(len(labels)) < chances)
-            if len(taken):
-                drawn.append(ClusterFeatures(weights[taken] / chances[taken], chunk.X[taken]))
-    return ClusterFeatures.concatenate(drawn)
-
-
-def _concatenate(*parts: ClusterFeatures) -> ClusterFeatures:
-    return ClusterFeatures.concatenate(list(parts))
-
-
-def _swap_on_drawn_rows(model: Centres, rereading: Rereading, max_iter: int) -> Centres:
-    """Escape a bad optimum on a share of the rows, in which light clusters are well represented."""
-    (k, d), weights = model.means.shape, model.clusters.weights
-    n_wanted = min(max(max(_SWAP_ROWS, 2 * d) * k, _FEWEST_SWAP_ROWS), _MOST_SWAP_VALUES // d)
-    rates = n_wanted * np.maximum(1 / weights.sum(), 0.5 / (k * weights))
-    drawn = rereading.source.read(partial(_draw_rows, model, rates), _concatenate, "sample")
-    if len(drawn) < 2 * k:
+def _improved(model: Centres, drawn: ClusterFeatures, n_threads: int, max_iter: int) -> Centres:
+    if len(drawn) < 2 * len(model.clusters):
         return model
     start = model.clusters._spherical_table()
-    labels, _, n_iter = py_clusters.improve(drawn._table, start, rereading.n_threads, max_iter)
+    labels, cost, n_iter = py_clusters.improve(drawn._table, start, n_threads, max_iter)
     found, clusters = drawn.grouped(labels), model.clusters[:]
     clusters._table[:, : start.shape[1]] = found._table
-    return replace(model, clusters=clusters, n_iter=model.n_iter + n_iter)
+    return replace(model, clusters=clusters, inertia=cost, n_iter=model.n_iter + n_iter)
+
+
+def _mend_few(
+    model: Centres, rereading: Rereading, max_iter: int, may_swap: bool
+) -> Centres | None:
+    """Step on the rows until the centres settle. Return None if they had no way to go."""
+    before, model = model, _step(model, rereading.source)
+    drift = _drift(before, model, rereading.n_threads)
+    if drift < _CRUDE_DRIFT:
+        return None
+    if may_swap and drift > _LOST_DRIFT and model.n_iter + 1 < max_iter:
+        drawn = drawing.draw_for_few(model, rereading.source)
+        model = _improved(model, drawn, rereading.n_threads, max_iter - model.n_iter - 1)
+    while drift > _SETTLED_DRIFT and model.n_iter < max_iter:
+        before, model = model, _step(model, rereading.source)
+        drift = _drift(before, model, rereading.n_threads)
+    return model
+
+
+def _mend_many(model: Centres, rereading: Rereading, max_iter: int, n_rows: int) -> Centres:
+    """A pass among many centres costs as much as a whole fit on drawn rows, so take few or none."""
+    drawn = drawing.draw_for_many(model, rereading.source, n_rows)
+    model = _improved(model, drawn, rereading.n_threads, max_iter - model.n_iter)
+    may_gain = drawing.share_for_many(model, n_rows) < _AMPLE_SHARE
+    while may_gain and model.n_iter < max_iter:
+        before, model = model, _step(model, rereading.source)
+        may_gain = model.clusters.weights @ _shifts(before, model) > _LEAST_GAIN * model.inertia
+    return model
 
 
 def check_against_rows(
@@ -171,19 +212,17 @@ def check_against_rows(
     has_noise: bool = False,
 ) -> Centres:
     """Return the model itself if the summary held, and else go on with the rows while that pays."""
-    given, source, sample = model, rereading.source, rereading.sample
+    given, sample = model, rereading.sample
     model = replace(model, radius_factor=_NOISE_RADII if has_noise else None)
     if sample is None or model.n_iter >= max_iter:
         return given
     if not _may_be_crude(model, sample, rereading.n_threads):
         return given
-    before, model = model, _step(model, source)
-    drift = _drift(before, model)
-    if drift < _CRUDE_DRIFT:
+    mended = (
+        _mend_many(model, rereading, max_iter, sample.n_seen)
+        if may_swap and _has_many(model)
+        else _mend_few(model, rereading, max_iter, may_swap)
+    )
+    if mended is None:
         return given
-    if may_swap and drift > _LOST_DRIFT and model.n_iter + 1 < max_iter:
-        model = _swap_on_drawn_rows(model, rereading, max_iter - model.n_iter - 1)
-    while drift > _SETTLED_DRIFT and model.n_iter < max_iter:
-        before, model = model, _step(model, source)
-        drift = _drift(before, model)
-    return _relabelled(replace(model, radius_factor=given.radius_factor), rereading.n_threads)
+    return _relabelled(replace(mended, radius_factor=given.radius_factor), rereading.n_threads)

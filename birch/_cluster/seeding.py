@@ -7,6 +7,7 @@ from birch._summary.features import ClusterFeatures
 from birch._summary.tree import CFTree
 
 SEEDINGS = ("k-means++", "trunk", "tree")
+_BLOCK_SEEDS = 64  # drawn together among many clusters, whose swaps then even the blocks out
 
 
 def draw_seeds(
@@ -18,6 +19,18 @@ def draw_seeds(
 
 
 def plus_plus(features: ClusterFeatures, k: int, rng: np.random.RandomState) -> np.ndarray:
+    """Draw k seeds. Many are drawn from blocks of features, which a tree's order keeps together."""
+    if k < py_clusters.MANY:
+        return _plus_plus(features, k, rng)
+    n_drawn = np.linspace(0, k, k // _BLOCK_SEEDS + 1).astype(np.intp)
+    blocks = np.split(features._table, n_drawn[1:-1] * len(features) // k)
+    counts = np.diff(n_drawn)
+    return np.concatenate(
+        [_plus_plus(features._like(block), n, rng) for block, n in zip(blocks, counts, strict=True)]
+    )
+
+
+def _plus_plus(features: ClusterFeatures, k: int, rng: np.random.RandomState) -> np.ndarray:
     n_trials = 2 + int(np.log(k))  # Arthur and Vassilvitskii's greedy variant
     uniforms = rng.random_sample((k, n_trials))
     return features.means[py_clusters.plus_plus(features._table, features.n_features, uniforms)]

@@ -1,0 +1,160 @@
+"""From 256 clusters on, features move among listed centres, and drawn rows stand in for passes."""
+
+from itertools import count
+
+import dask.array as da
+import numpy as np
+import pytest
+from helpers import blobs, estimator, sse, tree_of
+from numpy.testing import assert_array_equal
+from scipy.spatial.distance import cdist
+from sklearn.cluster import KMeans
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import adjusted_rand_score as ari
+
+import birch
+from birch import BirchKMeans, ClusterFeatures
+from birch._cluster import drawing, passes
+from birch._cluster.numbering import matching_numbers
+from birch._core.base.runtime import fail_allocation
+from birch._core.bindings.py_clusters import MANY, improve, shortlists
+
+K = 300
+X, Y = blobs(12_000, 32, K, spread=1.0)
+both = pytest.mark.parametrize("name", ["Birch", "BirchKMeans"])
+
+
+def model_of(name, k=K, **options):
+    return estimator(name, k, **({} if name == "Birch" else {"n_init": 1}), **options)
+
+
+@pytest.mark.parametrize("k", [2, 5, 300])
+@pytest.mark.parametrize("d", [1, 7, 70])
+def test_among_few_cells_the_lists_are_the_nearest_centres(rng, d, k):
+    points, centres = rng.normal(size=(401, d)), rng.normal(size=(k, d))
+    lists, squares = shortlists(points, centres, 2), cdist(points, centres, "sqeuclidean")
+    assert np.all(lists[:, k:] == -1)
+    found = np.take_along_axis(squares, lists[:, :k], axis=1)
+    assert found == pytest.approx(np.sort(squares)[:, :8], rel=1e-3, abs=1e-5)
+
+
+@pytest.mark.parametrize(("d", "spread"), [(2, 10), (8, 1), (64, 0.3), (64, 10)])
+@pytest.mark.parametrize("offset", [0, 1e5, 1e11])
+def test_lists_begin_with_a_centre_nearly_as_near_as_any(rng, d, spread, offset):
+    centres = rng.normal(0, spread, (2000, d)) + offset * rng.integers(3, size=(2000, 1))
+    points = centres[rng.integers(2000, size=1000)] + rng.normal(size=(1000, d))
+    lists, squares = shortlists(points, centres, 2), cdist(points, centres, "sqeuclidean")
+    assert_array_equal(lists, shortlists(points, centres, 1))
+    assert np.all(lists[:, :2] >= 0)
+    assert np.all(lists[:, 0] != lists[:, 1])
+    assert squares[np.arange(1000), lists[:, 0]].sum() < 1.1 * squares.min(axis=1).sum()
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("d", [3, 40])
+def test_swaps_find_every_clear_group_from_a_random_start(d, seed):
+    rows, y = blobs(15_000, d, 1000, seed, spread=1000 / d)
+    features = ClusterFeatures.from_points(rows)
+    labels, cost, _ = improve(features._table, features[:1000]._table, 2)
+    assert ari(y, labels) > 0.995
+    assert cost == pytest.approx(sse(rows, labels))
+
+
+def test_overlapping_groups_are_found_as_kmeans_finds_them():
+    scores = []
+    for seed in range(3):
+        rows, y = blobs(9000, 32, K, seed, spread=1.0)
+        models = KMeans(K, random_state=seed), model_of("Birch"), model_of("BirchKMeans")
+        scores.append([ari(y, model.fit_predict(rows)) for model in models])
+    theirs, *ours = np.mean(scores, axis=0)
+    assert min(ours) > theirs > 0.7
+
+
+@both
+def test_the_model_is_the_same_however_the_rows_come(name):
+    rows = X.astype(np.float32)
+    expected = model_of(name).fit(rows.astype(np.float64))
+    assert_array_equal(expected.labels_, cdist(rows, expected.cluster_centers_).argmin(axis=1))
+    for model in (
+        model_of(name, compute_labels=False, n_threads=1).fit(rows),
+        model_of(name, n_threads=2).fit_batches(np.split(rows, [1, 700, 700, 9000])),
+    ):
+        assert_array_equal(model.cluster_centers_, expected.cluster_centers_.astype(np.float32))
+    distributed = birch.dask.fit(model_of(name), da.from_array(rows, chunks=(2500, 32)))
+    assert ari(Y, distributed.predict(rows)) > ari(Y, expected.labels_) - 0.03
+
+
+@both
+def test_a_bounded_draw_keeps_a_rare_far_group(name, monkeypatch):
+    monkeypatch.setattr(drawing, "_MOST_VALUES", X.size // 3)
+    far = 100 * np.eye(32)[:10]
+    rows = np.vstack([X, far])
+    model = model_of(name, K + 10).fit(rows)
+    assert np.all(np.bincount(model.labels_)[model.labels_[-10:]] == 1)
+    assert ari(Y, model.labels_[:-10]) > 0.85
+    batched = model_of(name, K + 10).fit_batches(np.split(rows, [5, 7000]))
+    assert_array_equal(batched.cluster_centers_, model.cluster_centers_)
+
+
+@both
+def test_rows_of_no_weight_are_not_drawn(name):
+    junk = np.vstack([X, X[::2] + 50])
+    model = model_of(name).fit(junk, sample_weight=np.arange(len(junk)) < len(X))
+    assert np.abs(model.cluster_centers_).max() < 10
+
+
+@pytest.mark.parametrize("max_iter", [1, 2, 6, 9])
+def test_max_iter_stops_everything(max_iter):
+    assert model_of("BirchKMeans", max_iter=max_iter).fit(X).n_iter_ <= max_iter
+
+
+def test_more_runs_never_end_worse():
+    tree = tree_of(X)
+    models = [BirchKMeans(K, n_init=n, random_state=0).fit_tree(tree) for n in (1, 2, 5)]
+    assert np.all(np.diff([model.inertia_ for model in models]) <= 0)
+
+
+@pytest.mark.parametrize(("k", "n_init"), [(MANY - 1, 10), (MANY, 1)])
+def test_auto_restarts_only_among_few_clusters(k, n_init):
+    tree = tree_of(X[:, :3])
+    auto, fixed = (
+        BirchKMeans(k, n_init=n, random_state=0).fit_tree(tree) for n in ("auto", n_init)
+    )
+    assert_array_equal(auto.cluster_centers_, fixed.cluster_centers_)
+
+
+@both
+def test_too_few_distinct_rows_are_each_a_cluster(name):
+    with pytest.warns(ConvergenceWarning, match="280"):
+        model = model_of(name).fit(np.tile(X[:280], (20, 1)))
+    assert model.inertia_ == pytest.approx(0, abs=1e-20)
+
+
+@pytest.mark.parametrize("k", [20, K])
+def test_any_failed_allocation_is_a_memory_error(k):
+    table = ClusterFeatures.from_points(X[:1000, :4])._table
+    for nth in count(1):
+        fail_allocation(nth)
+        try:
+            improve(table, table[:k], 1)
+        except MemoryError:
+            continue
+        finally:
+            not_reached = fail_allocation(0)
+        assert not_reached > 0 and nth > 1
+        return
+
+
+def test_the_budget_grows_with_the_clusters_but_ever_more_slowly():
+    budgets = [passes.fewest_subclusters(k) for k in (100, 500, 65_536)]
+    assert budgets == [2000, 4096, 4 * 65_536]
+
+
+@pytest.mark.parametrize("n_previous", [0, 700, 3000, 4000])
+def test_many_numbers_are_matched_without_a_table(rng, n_previous):
+    previous, centres = rng.normal(size=(n_previous, 4)), rng.normal(size=(3000, 4))
+    stayed = rng.permutation(min(n_previous, 3000))[:500]
+    centres[: len(stayed)] = previous[stayed]
+    numbers = matching_numbers(centres, previous, 1)
+    assert_array_equal(np.sort(numbers), np.arange(3000))
+    assert_array_equal(numbers[: len(stayed)], stayed)
