@@ -74,6 +74,9 @@ def dendrogram(model: Any, *, n_leaves: int = 40, ax: Axes | None = None) -> Axe
     if merges is None or len(merges) == 0:
         raise ValueError("This model has no dendrogram: phase 3 ran no linkage, or had one entry.")
     ax = ax or plt.subplots(layout="constrained")[1]
+    # Merges that a bounded linkage did not measure are drawn just above the others.
+    merges, is_known = merges.copy(), np.isfinite(merges[:, 2])
+    merges[~is_known, 2] = 1.1 * merges[is_known, 2].max(initial=0) or 1
     weights = model.linkage_features_.weights.tolist()
     for first, second in merges[:, :2].astype(int):
         weights.append(weights[first] + weights[second])

@@ -97,6 +97,22 @@ def test_representatives_are_the_nearest_members(seed, passes):
     assert model.representatives(X[strangers])[0] == distances[strangers, 0].argmin()
 
 
+@pytest.mark.parametrize("n", [1, 7, 10**30])
+@pytest.mark.parametrize("options", [{"outlier_radius_factor": 1.5}, {"refine_passes": 0}])
+def test_members_and_the_nearest_of_them(options, n):
+    X = blobs(300_000, 2, 5, spread=3)[0].round(2)
+    model = Birch(n_clusters=5, **options).fit(X)
+    X = X[model.labels_ != 2]
+    labels, members = model.predict(X), model.members(X)
+    for cluster, nearest in enumerate(model.representatives(X, n)):
+        assert_array_equal(members[cluster], np.flatnonzero(labels == cluster))
+        squares = np.square(X[members[cluster]] - model.cluster_centers_[cluster]).sum(axis=1)
+        assert_array_equal(nearest, members[cluster][np.argsort(squares, kind="stable")[:n]])
+    assert [len(indices) > 0 for indices in members] == [True, True, False, True, True]
+    with pytest.raises(ValueError, match="n must be"):
+        model.representatives(X, 0)
+
+
 def test_without_n_clusters_each_subcluster_is_a_cluster():
     X = blobs(2000, 2, 4)[0]
     model = Birch(n_clusters=None, threshold=0.7).fit(X)

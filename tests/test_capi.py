@@ -43,7 +43,7 @@ def probe(request, build, tmp_path_factory):
         shutil.copy(source / request.param / "birch.h", source)
         shutil.copy(source / request.param / "capi.pxd", source / "released.pxd")
         code = (source / "probe.pyx").read_text().replace("birch.capi", "released")
-        (source / "probe.pyx").write_text(code)
+        (source / "probe.pyx").write_text(code.partition("# Since version 2")[0])
     sys.modules.pop("probe", None)
     return build(source, "probe")
 
@@ -95,10 +95,10 @@ def test_the_header_compiles_without_warnings(language, tmp_path):
 def test_a_consumer_of_a_newer_table_names_both_versions(build, tmp_path):
     source = shutil.copytree(EXAMPLES / "c_extension", tmp_path / "newer")
     header = Path(birch.get_include(), "birch.h").read_text()
-    (source / "birch.h").write_text(header.replace("API_VERSION 1", "API_VERSION 99"))
+    (source / "birch.h").write_text(header.replace("API_VERSION 2", "API_VERSION 99"))
     with (
         pytest.MonkeyPatch.context() as patch,
-        pytest.raises(ImportError, match=r"version 99 .* version 1\."),
+        pytest.raises(ImportError, match=r"version 99 .* version 2\."),
     ):
         patch.delitem(sys.modules, "birch_c_example", raising=False)
         build(source, "birch_c_example")
@@ -207,3 +207,24 @@ def test_a_failed_allocation_returns_a_status(probe, nth):
     assert status == NO_MEMORY
     tree.validate()
     assert held(tree).weights == tree.n_samples >= 999
+
+
+@pytest.mark.parametrize(("metric", "code", "width"), [("cosine", 7, 2), ("geographic", 8, 3)])
+def test_the_metrics_of_the_sphere(probe, metric, code, width):
+    if not hasattr(probe, "there_and_back"):
+        pytest.skip("version 1 has only the Euclidean metric")
+    rows, threshold = X[:, :2].astype(np.float32), 1e-3 if metric == "cosine" else 90
+    status, tree = probe.new(2, metric=code, threshold=threshold)
+    assert status == probe.insert(tree, rows) == OK
+    assert fingerprint(tree) == fingerprint(tree_of(rows, metric=metric, threshold=threshold))
+    statistics, table, *_ = probe.read(tree)
+    assert (statistics["n_features"], statistics["threshold"]) == (width, pytest.approx(threshold))
+    assert_array_equal(table[:, 0], tree.subclusters().weights)
+
+    bad = np.vstack([rows, [[0, 0], [91, 0]]])
+    assert probe.insert(tree, bad) == probe.there_and_back(bad, code, width) == BAD_VALUE
+    assert probe.there_and_back(bad, 0, width) == BAD_ARGUMENT
+    assert tree.n_samples == len(rows)
+    points, back = probe.there_and_back(bad[:99], code, width)
+    assert_allclose(np.linalg.norm(points, axis=1), 1)
+    assert_allclose(back, points if metric == "cosine" else bad[:99])

@@ -20,6 +20,8 @@ EXAMPLES = {
     "separate_pixels": ({"step": 4}, lambda parts: np.bincount(parts).min() > 100),
     "codebook": ({"n_words": 64, "step": 2}, lambda decibels: decibels > 20),
     "choose_k": ({"n_batches": 1}, lambda model: model.n_components == 6),
+    "texts": ({"packages": ["sklearn"], "n_topics": 6}, lambda found: all(map(len, found))),
+    "places": ({"least_population": 15_000}, lambda names: "Shanghai" in names),
     "pictures": ({"size": 200}, lambda model: model.n_clusters_ == 12),
 }
 

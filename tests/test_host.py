@@ -132,7 +132,7 @@ def assert_holds(tree, X):
 WIDE = [
     {"max_subclusters": 300},
     {"max_subclusters": 300, "delay_split": True, "outlier_weight_ratio": 0.5},
-    {"threshold": 0},
+    {"threshold": 0, "distance": "variance"},
 ]
 
 
@@ -161,6 +161,16 @@ def test_ctrl_c_within_reading_or_merging_changes_nothing(rng, options, act):
     with ctrl_c_within_a_call_on(tree):
         act(tree)
     assert fingerprint(tree) == expected
+
+
+@posix_only
+def test_ctrl_c_within_a_draft_keeps_a_prefix_and_goes_on_bit_for_bit(rng):
+    X, tree = rng.random((6000, 512), np.float32), birch.CFTree(512, threshold=4)
+    with ctrl_c_within_a_call_on(tree):
+        tree.insert(X)
+    assert_holds(tree, X[: tree.n_samples])
+    tree.insert(X[tree.n_samples :])
+    assert fingerprint(tree) == fingerprint(tree_of(X, threshold=4))
 
 
 @posix_only

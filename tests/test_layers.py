@@ -99,5 +99,7 @@ def test_the_tree_knows_entries_only_through_the_boundary():
     layers = ("birch._core.nodes.", "birch._core.tree.")
     tree = {module for module in FILES if module.startswith(layers)}
     boundary = {"geometry.boundary", "geometry.kinds"}
-    assert from_below(tree - {"birch._core.nodes.options"}) == boundary
-    assert from_below(tree) == boundary | {"geometry.limits", "search.metrics"}
+    index = {"search.index", "search.targets"}
+    assert from_below(tree - {"birch._core.nodes.options"}) == boundary | index
+    chosen = {"geometry.limits", "geometry.sphere", "search.metrics"}
+    assert from_below(tree) == boundary | index | chosen

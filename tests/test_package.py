@@ -16,6 +16,7 @@ KERNEL_TESTS = [
     "test_mixture.py",
     "test_formats.py",
     "test_index.py",
+    "test_numbered.py",
 ]
 
 

@@ -41,6 +41,7 @@ def each_failure(prepare, act):
     "options",
     [
         {"branching_factor": 5},
+        {"threshold": 0.15, "max_subclusters": 2000},
         {"max_subclusters": 300, "delay_split": True, "outlier_weight_ratio": 0.5},
         {"memory_limit": 60_000, "delay_split": True, "outlier_weight_ratio": 0.5},
     ],

@@ -14,7 +14,8 @@ import birch
 
 OPTIONS = st.fixed_dictionaries(
     {
-        "distance": st.sampled_from(DISTANCES),
+        "threshold": st.sampled_from([None, None, 0.0, 0.7]),
+        "distance": st.just("euclidean") | st.sampled_from(DISTANCES),
         "branching_factor": st.integers(3, 6),
         "max_subclusters": st.none() | st.integers(1, 80),
         "memory_limit": st.none() | st.integers(8000, 30_000),

@@ -1,7 +1,7 @@
 """Phases 2 and 3 of the paper: condense the summary, agglomerate it, and cut the dendrogram."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone
@@ -13,7 +13,7 @@ from birch._cluster.centres import Centres, Hierarchy
 from birch._cluster.count import find_count
 from birch._cluster.nearest import nearest
 from birch._cluster.numbering import close_holes, distinct_labels
-from birch._core.bindings import py_clusters
+from birch._core.bindings import py_arrays, py_clusters
 from birch._summary.features import ClusterFeatures
 from birch._summary.tree import CFTree
 
@@ -83,9 +83,23 @@ class Agglomeration:
         return lengths.Length.of_clusterer(self.n_clusters)
 
     def adjusted_options(self, options: dict[str, Any], n_features: int) -> dict[str, Any]:
-        if self.length is None or options["threshold"] is not None:
+        metric = _checks.choice("metric", options["metric"], py_arrays.METRIC_CODES)
+        length = self._in_chords(metric).length
+        if length is None or options["threshold"] is not None:
             return options
-        return self.length.tree_options(options, n_features)
+        options = length.tree_options(options, n_features)
+        return options | {"threshold": lengths.from_chord(options["threshold"], metric)}
+
+    def _in_chords(self, metric: str) -> Self:
+        """Return the method with its lengths as distances between points on the sphere."""
+        if metric == "euclidean":
+            return self
+        return replace(
+            self,
+            n_clusters=lengths.clusterer_in_chords(self.n_clusters, metric),
+            max_diameter=lengths.to_chord(self.max_diameter, metric),
+            distance_threshold=lengths.to_chord(self.distance_threshold, metric),
+        )
 
     @property
     def fewest_subclusters(self) -> int | None:
@@ -101,8 +115,9 @@ class Agglomeration:
         return is_ward_by_count and _checks.is_auto(self.refine_passes)
 
     @property
-    def keeps_numbers(self) -> bool:
-        return not self._keeps_subclusters
+    def shows_the_tree(self) -> bool:
+        is_moved = passes.moving_passes(self.refine_passes) > 0
+        return self._keeps_subclusters and self.outlier_radius_factor is None and not is_moved
 
     @property
     def _keeps_subclusters(self) -> bool:
@@ -121,7 +136,9 @@ class Agglomeration:
     ) -> Centres:
         labels, hierarchy = np.arange(len(fine)), Hierarchy()
         if not self._keeps_subclusters:
-            labels, hierarchy = self._label_subclusters(tree, fine, n_threads)
+            labels, hierarchy = self._in_chords(tree.metric)._label_subclusters(
+                tree, fine, n_threads
+            )
         model = Centres.of(
             fine,
             labels,
@@ -130,6 +147,7 @@ class Agglomeration:
             labels_by_subcluster=not self._is_refined,
             radius_factor=self.outlier_radius_factor,
             hierarchy=hierarchy,
+            metric=tree.metric,
         )
         if rereading is None:
             return model

@@ -41,7 +41,8 @@ M = TypeVar("M", bound=Model)
 class Method(Protocol):
     """A way to cluster a summary: a dataclass of the estimator's parameters that it needs.
 
-    It may also have ``adjusted_options(options, n_features)``, for the last word on a new tree.
+    It may also have ``adjusted_options(options, n_features)``, for the last word on a new tree, and
+    ``shows_the_tree``, if its clusters can be the subclusters just as they are.
     """
 
     @property
@@ -57,10 +58,6 @@ class Method(Protocol):
     @property
     def checks_itself(self) -> bool:
         """Whether `fit` wants a sample of the rows."""
-
-    @property
-    def shows_the_tree(self) -> bool:
-        """Whether its clusters are the subclusters, just as they are."""
 
     def check(self) -> None: ...
     def fit(
@@ -92,7 +89,7 @@ class Fit(Generic[M]):
         return self.model is not None
 
     def clustered(self, method: Method, n_threads: int, rereading: Rereading | None = None) -> Self:
-        if _shows_the_tree(method) and self.tree._is_numbered:
+        if getattr(method, "shows_the_tree", False) and self.tree._is_numbered:
             if self.tree._is_small:
                 _checked_subclusters(self.tree._on_points()._by_number())
             model: Any = TreeCentres(self.tree, self.tree._handle.revision)
@@ -217,11 +214,3 @@ def fit_source(source: Source, method: Method, options: dict[str, Any], n_thread
     source.metric = scan.tree.metric
     rereading = Rereading(source, scan.sample, n_threads)
     return Fit(scan.tree, source.columns).clustered(method, n_threads, rereading)
-
-
-def _shows_the_tree(method: Any) -> bool:
-    return (
-        not getattr(method, "keeps_numbers", True)
-        and method.outlier_radius_factor is None
-        and not moving_passes(method.refine_passes)
-    )

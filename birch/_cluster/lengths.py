@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
+from sklearn.base import clone
 
 from birch import _checks
 from birch._cluster.nearest import nearest_with_squares
@@ -24,6 +25,28 @@ _LENGTH_METRICS = (
     *("euclidean", "l2", "minkowski", "manhattan", "l1", "cityblock"),
     *("chebyshev", "haversine"),
 )
+
+
+def to_chord(length: float | None, metric: str) -> float | None:
+    return length and math.sqrt(py_arrays.square_of(length, metric))
+
+
+def from_chord(chord: float, metric: str) -> float:
+    return chord if metric == "euclidean" else float(py_arrays.lengths_of(chord**2, metric))
+
+
+def clusterer_in_chords(clusterer: Any, metric: str) -> Any:
+    """A clusterer sees points on the sphere, so one with an ``eps`` is made to measure by chords."""
+    if not isinstance(getattr(clusterer, "eps", None), Real):
+        return clusterer
+    own_metric = getattr(clusterer, "metric", "euclidean")
+    if own_metric not in ("euclidean", "minkowski", metric):
+        raise ValueError(
+            f"With metric={metric!r}, the clusterer's eps is a length of that metric. Leave the "
+            f"clusterer's own metric at its default, not {own_metric!r}."
+        )
+    changes = {"metric": "euclidean"} if own_metric == metric else {}
+    return clone(clusterer).set_params(eps=to_chord(clusterer.eps, metric), **changes)
 
 
 class Fineness(NamedTuple):

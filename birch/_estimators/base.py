@@ -15,7 +15,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from birch import _checks
-from birch._cluster.fit import Fit, M, Method, fit_source, tree_options_for
+from birch._cluster.fit import Fit, M, Method, fit_source, new_tree, tree_options_for
 from birch._input.columns import Columns
 from birch._input.rows import Rows
 from birch._input.sources import ArraySource, BatchSource, Source
@@ -96,7 +96,7 @@ class TreeEstimator(BaseEstimator, Generic[M]):
                 return self
             source = self._open(X, sample_weight)
             if fit is None:
-                tree = CFTree(source.columns.count, **self._tree_options(method))
+                tree = new_tree(method, self._tree_options(method), source.columns.count)
                 fit = Fit(tree, source.columns)
             columns = fit.columns.joined(source.columns, type(self).__name__)
             fit = Fit(fit.tree, columns, numbering=fit.numbering)

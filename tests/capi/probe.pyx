@@ -130,3 +130,14 @@ def with_null_pointers(cftree):
         api.feature_radius(NULL, x), api.feature_diameter(x, NULL),
         api.feature_distance(x, NULL, 1, 0, x),
     ]
+
+
+# Since version 2.
+
+def there_and_back(const double[:, ::1] X, metric, width):
+    cdef double[:, ::1] points = np.empty((len(X), width)), rows = np.empty_like(X)
+    return (
+        api.to_sphere(&X[0, 0], len(X), X.shape[1], metric, &points[0, 0])
+        or api.from_sphere(&points[0, 0], len(X), X.shape[1], metric, &rows[0, 0])
+        or (points.base, rows.base)
+    )

@@ -46,8 +46,6 @@ class ExpectationMaximisation:
     random_state: Any = field(repr=False)
     refine_passes: Any = field(repr=False)
 
-    shows_the_tree = False
-
     def check(self) -> None:
         _checks.integer("n_components", self.n_components)
         _checks.integer("max_iter", self.max_iter, 0)

@@ -10,7 +10,7 @@ from birch._core.base.runtime cimport (
     BAD_ARGUMENT, BAD_VALUE, NO_MEMORY, OK, Status, allocate, release,
 )
 from birch._core.cluster.dendrogram cimport cut_dendrogram
-from birch._core.cluster.linkage cimport Linkage, Merge, agglomerate, is_linkage
+from birch._core.cluster.linkage cimport Leeway, Linkage, Merge, agglomerate_with, is_linkage
 from birch._core.cluster.lloyd cimport Partition, regroup
 from birch._core.cluster.swaps cimport MOST_STEPS, improve_partition
 from birch._core.geometry.features cimport MEAN, SSE, WEIGHT, Shape, shape_of, squared_diameter
@@ -32,15 +32,16 @@ cdef inline bint is_shape(int64_t n_features, int32_t covariance) noexcept nogil
     return 1 <= n_features <= MOST_FEATURES and is_covariance(covariance)
 
 
-cdef Status cut_into(Partition* partition, Linkage linkage) noexcept nogil:
+cdef Status cut_into(Partition* partition, Linkage linkage, bint is_start) noexcept nogil:
     """Label the features by the dendrogram's cut into k clusters."""
     cdef Py_ssize_t n = partition.features.count
     cdef Merge* merges = <Merge*>allocate(n, sizeof(Merge) + 2 * sizeof(Py_ssize_t))
     if merges == NULL:
         return NO_MEMORY
     cdef Py_ssize_t* labels = <Py_ssize_t*>(merges + n)
-    cdef Status status = agglomerate(
-        partition.features, partition.shape.n_features, linkage, merges, partition.n_threads, NULL
+    cdef Status status = agglomerate_with(
+        Leeway(0, False, is_start), partition.features, partition.shape.n_features, linkage, merges,
+        partition.n_threads, NULL,
     )
     if status == OK:
         cut_dendrogram(merges, n, partition.k, NULL, labels)
@@ -69,7 +70,7 @@ cdef birch_status cluster(
         clusters=clusters, k=k, shape=shape_of(d, SPHERICAL), max_iter=MOST_STEPS, tolerance=0,
         n_iter=0, n_threads=n_threads, watch=NULL,
     )
-    cdef Status status = cut_into(&partition, <Linkage>linkage)
+    cdef Status status = cut_into(&partition, <Linkage>linkage, refine != 0)
     cdef Py_ssize_t i
     if status == OK and refine:
         status = improve_partition(&partition)

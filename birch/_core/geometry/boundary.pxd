@@ -40,6 +40,7 @@ cdef struct Batch:
     int32_t count
     int32_t capacity  # the leaf may grow to this many entries
     int32_t* deferred  # receives the numbers of the rows that find no room
+    bint looks_again  # a refused row chooses anew, since earlier rows may have moved the entries
 
 # `scratch` is always a thread's own, of scratch_bytes.
 cdef struct Geometry:

@@ -91,14 +91,19 @@ cdef inline int32_t absorb_batch(
     cdef double* entry
     cdef double q, weight
     cdef int32_t i, n_deferred = 0
+    cdef bint is_admitted
     for i in range(batch.count):
         x, weight = <const real*>row_at(&rows, batch.order[i]), weight_at(&rows, batch.order[i])
         entry = entries + batch.choices[i] * shape.width
         q = squared_distance(x, entry + MEAN, shape.n_features)
         if newer != end:
             entry = closer_among(newer, end, entry, x, weight, &q, shape, routing)
-        if admits(bounds, absorption, entry, weight, 0, q):
-            if entry >= newer:
+        is_admitted = admits(bounds, absorption, entry, weight, 0, q)
+        if not is_admitted and batch.looks_again and i:
+            entry = closer_among(entries, newer, entry, x, weight, &q, shape, routing)
+            is_admitted = admits(bounds, absorption, entry, weight, 0, q)
+        if is_admitted:
+            if entry != entries + batch.choices[i] * shape.width:
                 batch.choices[i] = (entry - entries) // shape.width
             add_row(entry, x, weight, q, shape.n_features, shape.covariance)
         elif leaf.count < batch.capacity:

@@ -76,7 +76,7 @@ cdef void visit_leaf(
     cdef Batch batch
     while done < visit.count and n_deferred <= done // 2:
         n_known, size = leaf.count, min(size, visit.count - done)
-        batch = Batch(order + done, &choices[0], size, capacity, order + n_deferred)
+        batch = Batch(order + done, &choices[0], size, capacity, order + n_deferred, False)
         geometry.choose(
             geometry, geometry.leaf_routing, leaf, round.rows, batch.order, size, choices,
             scratch.geometry,

@@ -16,6 +16,7 @@ cdef struct Draft:
     int32_t capacity  # in rows
     int32_t n_rows
     int32_t n_founded
+    int32_t n_foreseen  # the groups of rows that no entry would have taken before the round
     int32_t n_visits
     Visit* visits  # each has the items of its own rows, and uses the first n_added of them
     Entry* entries
@@ -33,4 +34,5 @@ cdef struct Draft:
 cdef Status make_draft(
     Draft* draft, Tree* tree, const Rows* rows, int32_t n_rows, Workspace* work
 ) noexcept nogil
+cdef int32_t count_misled(Draft* draft, const Tree* tree, const Rows* rows) noexcept nogil
 cdef void release_draft(Draft* draft) noexcept nogil

@@ -13,6 +13,7 @@ from cython.parallel cimport prange, threadid
 from libc.stdint cimport uintptr_t
 from libc.string cimport memset
 
+from birch._core.base.rows cimport weight_at
 from birch._core.base.runtime cimport (
     CACHE_LINE, INTERRUPTED, NO_MEMORY, OK, allocate, interrupted, release, threads_for,
 )
@@ -24,7 +25,7 @@ from birch._core.nodes.pages cimport (
 )
 from birch._core.nodes.routing cimport gather_visits, route_round, work_per_row
 from birch._core.nodes.workspace cimport carve, carve_ints
-from birch._core.tree.lookup cimport find_takers
+from birch._core.tree.lookup cimport find_takers, light_range
 from birch._core.tree.threshold cimport bounds_for
 
 
@@ -128,29 +129,33 @@ cdef int32_t list_refused(const Drafting* job, int n_threads, Workspace* work) n
     return count
 
 
-cdef int32_t redirect(const Drafting* job, int32_t count) noexcept nogil:
-    """Send each listed row to the entry that was found, if that would take it. List the rest."""
+cdef int32_t redirect(const Drafting* job, const Tree* tree, int32_t count) noexcept nogil:
+    """Send each listed row to the entry that was found, and list those that it would refuse.
+
+    These go there too if it is near, since it may have changed by their turn.
+    """
     cdef const Geometry* geometry = &job.pages.geometry
     cdef Draft* draft = job.draft
-    cdef int32_t n_left = 0, i, choice
+    cdef int32_t n_left = 0, i, row, choice
     for i in range(count):
-        choice = REFUSED if draft.found[i] < 0 else 0
+        row, choice = draft.listed[i], REFUSED if draft.found[i] < 0 else 0
         if choice == 0:
             geometry.strike_refusals(
                 geometry, job.bounds, just(numbered_entry(job.pages, draft.found[i])), job.rows,
                 draft.listed + i, 1, &choice,
             )
-        if choice == REFUSED:
-            draft.listed[n_left], n_left = draft.listed[i], n_left + 1
-        else:
-            draft.leaves[draft.listed[i]] = leaf_of_number(job.pages, draft.found[i])
+            if choice == 0 or draft.squares[i] <= light_range(tree, weight_at(job.rows, row)):
+                draft.leaves[row] = leaf_of_number(job.pages, draft.found[i])
+        draft.listed[n_left] = row
+        n_left += choice == REFUSED
     return n_left
 
 
 cdef Entries take_rows(
-    const Drafting* job, Entries leaf, const int32_t* order, int32_t count, int32_t* slots
+    const Drafting* job, Entries leaf, const int32_t* order, int32_t count, int32_t* slots,
+    bint is_leaf,
 ) noexcept nogil:
-    """Take rows into a leaf at the start of a desk, and write the slot that each ends in."""
+    """Take rows into entries at the start of a desk, and write the slot that each ends in."""
     cdef const Geometry* geometry = &job.pages.geometry
     cdef int32_t done = 0, size = FEWEST_BATCH_ROWS, n_known
     if leaf.count == 0 and count:
@@ -164,7 +169,7 @@ cdef Entries take_rows(
         )
         geometry.absorb_rows(
             geometry, job.bounds, &leaf, job.rows,
-            Batch(order + done, slots + done, size, n_known + size, NULL),
+            Batch(order + done, slots + done, size, n_known + size, NULL, is_leaf),
         )
         done += size
         size = FEWEST_BATCH_ROWS if leaf.count > n_known else min(2 * size, MOST_BATCH_ROWS)
@@ -176,11 +181,12 @@ cdef void group_strangers(const Drafting* job, int32_t count) noexcept nogil:
     cdef Draft* draft = job.draft
     cdef PageId* group_leaves = draft.found
     cdef int32_t n_groups = 0, i
-    take_rows(job, Entries(draft.desks, 0), draft.listed, count, draft.slots)
+    take_rows(job, Entries(draft.desks, 0), draft.listed, count, draft.slots, False)
     for i in range(count):
         if draft.slots[i] == n_groups:
             group_leaves[n_groups], n_groups = draft.leaves[draft.listed[i]], n_groups + 1
         draft.leaves[draft.listed[i]] = group_leaves[draft.slots[i]]
+    draft.n_foreseen = n_groups
 
 
 cdef void draft_visit(
@@ -193,7 +199,7 @@ cdef void draft_visit(
     cdef const int32_t* order = visitors + visit.start
     cdef int32_t* slots = draft.slots + visit.start
     copy_entries(geometry, desk, old)
-    cdef Entries leaf = take_rows(job, Entries(desk, old.count), order, visit.count, slots)
+    cdef Entries leaf = take_rows(job, Entries(desk, old.count), order, visit.count, slots, True)
     cdef char* is_kept = <char*>scratch_on(job, desk)
     cdef int32_t at = visit.start, i
     memset(is_kept, 0, leaf.count)
@@ -227,6 +233,7 @@ cdef void visit_leaves(const Drafting* job, int n_threads, Workspace* work) noex
     for i in range(draft.n_rows):
         if draft.found[i] != UNUSED:
             draft.numbers[draft.found[i]] = job.pages.numbers.count + draft.n_founded
+            draft.listed[draft.n_founded] = i
             draft.n_founded += 1
 
 
@@ -246,6 +253,40 @@ cdef Status make_draft(
     status = find_takers(tree, rows, draft.listed, count, draft.found, draft.squares, work)
     if status != OK:
         return status
-    group_strangers(&job, redirect(&job, count))
+    group_strangers(&job, redirect(&job, tree, count))
     visit_leaves(&job, n_threads, work)
     return INTERRUPTED if interrupted(work.watch, node_work * height_of(&tree.pages)) else OK
+
+
+cdef int32_t count_misled(Draft* draft, const Tree* tree, const Rows* rows) noexcept nogil:
+    """Count the founders that may have missed an entry: those beyond the foreseen ones, and those
+    that an entry of another leaf would take, as the round leaves it."""
+    cdef const Pages* pages = &tree.pages
+    cdef const Geometry* geometry = &pages.geometry
+    cdef Drafting job = Drafting(draft, pages, bounds_for(&tree.threshold, pages), rows)
+    cdef Entries changed = Entries(draft.desks, 0)
+    cdef PageId* homes = draft.found
+    cdef int32_t n_misled = max(draft.n_founded - draft.n_foreseen, 0), index, i
+    cdef const Visit* visit
+    for index in range(draft.n_visits if draft.n_founded else 0):
+        visit = draft.visits + index
+        for i in range(visit.start, visit.start + visit.n_added):
+            if draft.numbers[i] < pages.numbers.count:
+                copy_entries(
+                    geometry, nth_entry(geometry, changed, changed.count),
+                    just(draft.entries + i * geometry.entry_bytes),
+                )
+                homes[changed.count], changed.count = visit.leaf, changed.count + 1
+    if changed.count == 0:
+        return n_misled
+    geometry.choose(
+        geometry, geometry.routing, changed, rows, draft.listed, draft.n_founded, draft.slots,
+        scratch_on(&job, draft.desks),
+    )
+    geometry.strike_refusals(
+        geometry, job.bounds, changed, rows, draft.listed, draft.n_founded, draft.slots
+    )
+    for i in range(draft.n_founded):
+        if draft.slots[i] != REFUSED:
+            n_misled += homes[draft.slots[i]] != draft.leaves[draft.listed[i]]
+    return n_misled

@@ -39,26 +39,35 @@ cdef void forget_lookups(Tree* tree) noexcept nogil:
     tree.weights = Span(INFINITY, 0)
 
 
+cdef double light_range(const Tree* tree, double weight) noexcept nogil:
+    """Return the squared distance within which two rows of a weight could share an entry."""
+    cdef Span light = Span(weight, weight)
+    return tree.pages.geometry.squared_range(
+        &tree.pages.geometry, bounds_for(&tree.threshold, &tree.pages), light, light
+    )
+
+
 cdef Status find_takers(
     Tree* tree, const Rows* rows, const int32_t* order, Py_ssize_t count, int32_t* found,
     double* squares, Workspace* work,
 ) noexcept nogil:
-    """Find the number of each row's nearest entry, or −1 if that is too far to take it."""
+    """Find the number of each row's nearest entry. It may be −1 if that entry is too far to take
+    the row, and also beyond the row's light_range."""
     cdef const Geometry* geometry = &tree.pages.geometry
     cdef Targets targets = entries_as_targets(tree, tree.pages.numbers.count)
-    cdef Span row_weights = Span(INFINITY, 0)
+    cdef Query query = Query(rows, order, count, 0, found, squares, NULL, NULL)
+    cdef Span of_rows = Span(INFINITY, 0), of_both
     cdef Py_ssize_t i
     for i in range(0 if tree.weights.most else targets.count):
         widen(&tree.weights, geometry.weigh(geometry, just(numbered_entry(&tree.pages, i))))
     for i in range(count):
-        widen(&row_weights, weight_at(rows, order[i] if order else i))
-    cdef Query query = Query(rows, order, count, 0, found, squares, NULL, NULL)
-    cdef Span light = Span(row_weights.least, row_weights.least)
-    cdef double usual
+        widen(&of_rows, weight_at(rows, order[i] if order else i))
     if count and targets.count:
+        of_both = Span(min(tree.weights.least, of_rows.least), max(tree.weights.most, of_rows.most))
         query.squared_bound = geometry.squared_range(
-            geometry, bounds_for(&tree.threshold, &tree.pages), tree.weights, row_weights
+            geometry, bounds_for(&tree.threshold, &tree.pages), of_both, of_rows
         )
-        usual = geometry.squared_range(geometry, bounds_for(&tree.threshold, &tree.pages), light, light)
-        tree.index.squared_reach = min(query.squared_bound, USUAL_RANGE * usual)
+        tree.index.squared_reach = min(
+            query.squared_bound, USUAL_RANGE * light_range(tree, of_rows.least)
+        )
     return search_index(&tree.index, &targets, &query, work.n_threads, work.watch)

@@ -15,7 +15,7 @@ from birch._core.nodes.workspace cimport Visit
 from birch._core.search.index cimport expect_rows, note_move, search_index
 from birch._core.search.targets cimport Targets
 from birch._core.tree.budget cimport keep_to_budget
-from birch._core.tree.drafts cimport UNUSED, make_draft
+from birch._core.tree.drafts cimport UNUSED, count_misled, make_draft
 from birch._core.tree.lookup cimport entries_as_targets, find_takers, forget_lookups, note_change
 from birch._core.tree.schedule cimport plan_next_draft
 from birch._core.tree.threshold cimport bounds_for
@@ -96,10 +96,11 @@ cdef Status insert_by_draft(
         return status
     if reserve_pages(&tree.pages, pages_for_draft(&tree.pages, draft)) != OK:
         return NO_MEMORY
+    cdef int32_t n_misled = count_misled(draft, tree, rows)
     tree.has_ended = False
     carry_out(tree, draft, work)
     keep_to_budget(tree, work)
-    plan_next_draft(&tree.schedule, draft.n_founded, tree.pages.n_entries, tree.n_samples)
+    plan_next_draft(&tree.schedule, draft.n_founded, n_misled, tree.pages.n_entries, tree.n_samples)
     return OK
 
 

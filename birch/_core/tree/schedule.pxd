@@ -39,7 +39,7 @@ cdef void plan_next_round(
     Schedule* schedule, int32_t n_rows, int32_t n_deferred, double most_rows
 ) noexcept nogil
 cdef void plan_next_draft(
-    Schedule* schedule, int32_t n_founded, int64_t n_entries, int64_t n_samples
+    Schedule* schedule, int32_t n_founded, int32_t n_misled, int64_t n_entries, int64_t n_samples
 ) noexcept nogil
 
 cdef int64_t waiting_bytes(const Schedule* schedule) noexcept nogil

@@ -19,9 +19,11 @@ cdef enum:
     SMALL_PART = 8
     USUAL_FOUNDED = 512
     LARGE_PART = 256
-    # A reader drafts the waiting rows again. In a large tree they stay a small part of all rows.
-    LARGE_TREE = 16384
+    # Readers draft the waiting rows again, so these are at most one in so many of all rows.
     WAITING_PART = 128
+    # Rows are routed by the entries as they were before the round. If that misleads more than one
+    # row in so many past an entry that would take it, rounds shrink fast and grow back slowly.
+    MISLED_PART = 100
 
 cdef double CHANCE = 16  # a squared drift within four standard errors may be chance
 
@@ -59,14 +61,15 @@ cdef void plan_next_round(
 
 
 cdef void plan_next_draft(
-    Schedule* schedule, int32_t n_founded, int64_t n_entries, int64_t n_samples
+    Schedule* schedule, int32_t n_founded, int32_t n_misled, int64_t n_entries, int64_t n_samples
 ) noexcept nogil:
     cdef int64_t wanted = max(min(n_entries // SMALL_PART, USUAL_FOUNDED), n_entries // LARGE_PART)
     wanted = max(wanted, FEWEST_ROUND_ROWS)
-    cdef int64_t n_rows = schedule.round_rows * wanted // max(n_founded, wanted // 2)
-    if n_entries >= LARGE_TREE:
-        n_rows = min(n_rows, max(wanted, n_samples // WAITING_PART))
-    schedule.round_rows = min(max(n_rows, FEWEST_ROUND_ROWS), schedule.block_rows)
+    cdef int64_t n_rows = schedule.round_rows
+    n_rows = n_rows // 2 if n_misled * MISLED_PART > n_rows else n_rows + n_rows // 8 + 1
+    n_rows = min(n_rows, schedule.round_rows * wanted // max(n_founded, 1))
+    n_rows = min(n_rows, max(n_samples // WAITING_PART, FEWEST_ROUND_ROWS))
+    schedule.round_rows = min(max(n_rows, 1), schedule.block_rows)
 
 
 cdef int64_t waiting_bytes(const Schedule* schedule) noexcept nogil:
