@@ -70,6 +70,12 @@ def test_overlapping_groups_are_found_as_kmeans_finds_them():
     assert min(ours) > theirs > 0.7
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_the_rounds_go_on_while_wide_groups_are_still_forming(seed):
+    rows, y = blobs(40_000, 128, 1000, seed, spread=0.55)
+    assert ari(y, model_of("Birch", 1000).fit_predict(rows)) > 0.87  # KMeans has about 0.82
+
+
 @both
 def test_the_model_is_the_same_however_the_rows_come(name):
     rows = X.astype(np.float32)

@@ -36,8 +36,8 @@ cdef double SETTLED_SHIFT = 8e-3, FEWEST_SHIFTED_AXES = 16
 # much of S that this would cost a codebook dearly, and the price is lower.
 cdef double FEWEST_PRICED_AXES = 32
 # Among many clusters, a round is the last if it gains a tiny share of the cost, or a small one and
-# little of what all rounds have gained. In many dimensions even the decisive rounds gain little.
-cdef double TINY_GAIN = 1e-3, SMALL_GAIN = 0.02, LATE_SHARE = 0.2
+# much less than the best round did. In many dimensions even the decisive rounds gain little.
+cdef double TINY_GAIN = 1e-3, SMALL_GAIN = 0.02, LATE_SHARE = 0.35
 
 cdef enum Outcome:
     NO_SWAP
@@ -235,21 +235,21 @@ cdef Status list_centres(const Partition* partition, Swaps* swaps) noexcept nogi
 cdef Status improve_many(Partition* partition, Swaps* swaps) noexcept nogil:
     """Move features only among their listed centres, which are listed anew after each round."""
     cdef Status status = list_centres(partition, swaps)
-    cdef Py_ssize_t i, _
+    cdef Py_ssize_t i, turn
     if status != OK:
         return status
     for i in range(partition.features.count):
         partition.labels[i] = swaps.lists[i * LISTED]
     status = settle_labels(partition)
-    cdef double first_cost = partition_cost(partition), before = INFINITY, cost, least_gain
-    for _ in range(MOST_ROUNDS):
+    cdef double cost = partition_cost(partition), best_gain = 0, gain, least_gain
+    for turn in range(MOST_ROUNDS):
         if status == OK:
             status = polish_borders(partition, swaps.lists)
-        cost = partition_cost(partition)
-        least_gain = max(TINY_GAIN * cost, min(SMALL_GAIN * cost, LATE_SHARE * (first_cost - cost)))
-        if status != OK or partition.n_iter == partition.max_iter or before - cost <= least_gain:
+        gain, cost = cost - partition_cost(partition), partition_cost(partition)
+        least_gain = max(TINY_GAIN * cost, min(SMALL_GAIN * cost, LATE_SHARE * best_gain))
+        if status != OK or partition.n_iter == partition.max_iter or (turn and gain <= least_gain):
             break
-        before = cost
+        best_gain = max(gain, best_gain)
         swaps.cuts.entropy_price = axis_variance(partition, FEWEST_PRICED_AXES)
         status = price_swaps(partition, swaps)
         if status == OK:
