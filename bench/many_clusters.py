@@ -76,7 +76,7 @@ def codebook(n_rows=1_000_000, k=16_384):
 
     def peer():
         model = SuperKMeans(k, WIDTH, hierarchical=False)
-        return model.assign(X, model.train(X))
+        return model.assign(X, model.train(X)).astype(np.intp)
 
     def sse(labels):
         parts = [
@@ -92,8 +92,8 @@ def codebook(n_rows=1_000_000, k=16_384):
     ours, our_time = timed(lambda: birch.BirchKMeans(k, random_state=0).fit_predict(X))
     theirs, their_time = timed(peer)
     print(
-        f"codebook of {k:,} on {n_rows:,} rows: {our_time:.0f} s, {their_time / our_time:.1f} times "
-        f"as fast as SuperKMeans' flat mode, at {sse(ours) / sse(theirs.astype(np.intp)):.3f} of its SSE"
+        f"codebook of {k:,} on {n_rows:,} rows: {our_time:.0f} s, {their_time / our_time:.1f} "
+        f"times as fast as SuperKMeans' flat mode, at {sse(ours) / sse(theirs):.3f} of its SSE"
     )
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from helpers import blobs, estimator, fingerprint, tree_of
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.spatial.distance import cdist, pdist, squareform
+from scipy.spatial.distance import cdist
 from sklearn.cluster import DBSCAN
 from sklearn.metrics import adjusted_rand_score as ari
 from sklearn.metrics.pairwise import haversine_distances

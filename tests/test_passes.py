@@ -1,4 +1,4 @@
-"""refine_passes="auto": a fit goes back to the rows when, and only when, the summary was too crude."""
+"""refine_passes="auto": a fit goes back to the rows just when the summary was too crude."""
 
 import dask.array as da
 import numpy as np

@@ -107,7 +107,7 @@ class Agglomeration:
             return None
         if _checks.is_auto(self.n_clusters):
             return _COUNTED_SUBCLUSTERS
-        return passes.SUBCLUSTERS_PER_CLUSTER * self.expected_clusters
+        return passes.fewest_subclusters(self.expected_clusters)
 
     @property
     def checks_itself(self) -> bool:

@@ -80,7 +80,6 @@ class KMeans:
     refine_passes: Any = field(repr=False)
 
     covariance = "spherical"
-    keeps_numbers = True
 
     def check(self) -> None:
         _checks.integer("n_clusters", self.n_clusters)
@@ -127,7 +126,9 @@ class KMeans:
             starts = [check_centres("init", self.init, self.n_clusters, features.n_features)[:k]]
         run = best_run(features, starts, n_threads, max_iter, self.tol, may_swap=is_drawn)
         labels = distinct_labels(run.labels, features, self.n_clusters, n_threads)
-        model = Centres.of(features, labels, tree.outliers(), n_threads, n_iter=run.n_iter)
+        model = Centres.of(
+            features, labels, tree.outliers(), n_threads, n_iter=run.n_iter, metric=tree.metric
+        )
         if rereading is None:
             return model
         if self.checks_itself:

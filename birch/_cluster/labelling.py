@@ -36,7 +36,7 @@ def search_chunks(rows: Rows, centres: np.ndarray) -> Iterable[Chunk]:
 
 
 def costs_of(squares: Any, metric: str) -> Any:
-    """Return what rows add to the SSE: their squared lengths, or 1 − cosine, which is one already."""
+    """Return what rows add to the SSE: their squared lengths, or 1 − cosine as it is."""
     if metric == "euclidean":
         return squares
     return py_arrays.lengths_of(squares, metric) ** (1 if metric == "cosine" else 2)

@@ -36,7 +36,7 @@ def from_chord(chord: float, metric: str) -> float:
 
 
 def clusterer_in_chords(clusterer: Any, metric: str) -> Any:
-    """A clusterer sees points on the sphere, so one with an ``eps`` is made to measure by chords."""
+    """A clusterer sees points on the sphere, so one with an ``eps`` must measure chords."""
     if not isinstance(getattr(clusterer, "eps", None), Real):
         return clusterer
     own_metric = getattr(clusterer, "metric", "euclidean")

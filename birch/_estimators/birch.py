@@ -48,7 +48,8 @@ class Birch(CentreEstimator):
         Label -1 the rows further from their cluster's centre than this many times its radius.
     max_subclusters, memory_limit, page_size, distance, absorption, covariance, \
 merge_refinement, delay_split, outlier_weight_ratio, n_threads
-        See :class:`CFTree`. The default budget is raised to 20 subclusters per cluster.
+        See :class:`CFTree`. The default budget is raised to 20 subclusters per cluster, up to
+        4,096, and is at least 4 per cluster.
     verbose : bool, default=False
         Show progress bars.
 

@@ -16,14 +16,14 @@ class BirchKMeans(CentreEstimator):
         Draw k-means++ seeds from the leaves' entries, from the highest level of the tree that
         has enough entries, or by descents from the root. The best run is then improved by
         swapping centres. From given centres there is one run, of Lloyd's steps alone.
-    n_init : int or "auto", default=10
-        The number of runs from drawn seeds. "auto" is 1, as in scikit-learn.
+    n_init : int or "auto", default="auto"
+        The number of runs from drawn seeds. "auto" is 10, and 1 from 256 clusters on.
     max_iter : int, default=300
         The most steps in a run: Lloyd's, those after swaps, and those that "auto" takes on the
         rows.
     tol : float, default=1e-4
         A run ends when the centres' squared shifts add up to at most this share of the mean
-        variance of the columns.
+        variance of the columns. From 256 clusters on it holds only for given centres.
     random_state : int, RandomState or None
     refine_passes : int or "auto", default="auto"
         Passes over the rows. Each but the last moves the centres. "auto" is 1 if the summary was
@@ -32,7 +32,7 @@ class BirchKMeans(CentreEstimator):
         See :class:`Birch`.
     metric, threshold, max_subclusters, memory_limit, page_size, branching_factor, distance, \
 absorption, covariance, merge_refinement, delay_split, outlier_weight_ratio, n_threads
-        See :class:`CFTree`. The default budget is raised to 20 subclusters per cluster.
+        See :class:`CFTree`. The default budget grows with the clusters, as in :class:`Birch`.
 
     Attributes
     ----------
@@ -58,7 +58,7 @@ absorption, covariance, merge_refinement, delay_split, outlier_weight_ratio, n_t
         n_clusters: int = 8,
         *,
         init: Any = "k-means++",
-        n_init: int | str = 10,
+        n_init: int | str = "auto",
         max_iter: int = 300,
         tol: float = 1e-4,
         random_state: Any = None,

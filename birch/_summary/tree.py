@@ -169,8 +169,8 @@ class CFTree:
     def merge(self, other: "CFTree") -> None:
         """Add the features of another tree, whole. That tree is unchanged.
 
-        Metric, width, absorption and covariance must match. If T bounds the radius or the diameter, it
-        rises to that of the widest feature that comes in.
+        Metric, width, absorption and covariance must match. If T bounds the radius or the diameter,
+        it rises to that of the widest feature that comes in.
         """
         if not isinstance(other, CFTree):
             raise TypeError(f"Expected a CFTree, not {type(other).__name__}.")
@@ -223,7 +223,7 @@ class CFTree:
         return view
 
     def _readable(self) -> py_tree.TreeHandle:
-        """Return the tree itself if it needs no snapshot to be counted and searched. Hold the lock."""
+        """Return the tree itself if counts and searches need no snapshot. Hold the lock."""
         return self._handle if self._handle.read_in_place() else self._snapshot()
 
     def _counters(self) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from birch._core.base.runtime cimport (
     BAD_ARGUMENT, BAD_VALUE, NO_MEMORY, OK, Status, allocate, release,
 )
 from birch._core.cluster.dendrogram cimport cut_dendrogram
-from birch._core.cluster.linkage cimport Leeway, Linkage, Merge, agglomerate_with, is_linkage
+from birch._core.cluster.linkage cimport Leeway, Linkage, Merge, agglomerate, is_linkage
 from birch._core.cluster.lloyd cimport Partition, regroup
 from birch._core.cluster.swaps cimport MOST_STEPS, improve_partition
 from birch._core.geometry.features cimport MEAN, SSE, WEIGHT, Shape, shape_of, squared_diameter
@@ -39,7 +39,7 @@ cdef Status cut_into(Partition* partition, Linkage linkage, bint is_start) noexc
     if merges == NULL:
         return NO_MEMORY
     cdef Py_ssize_t* labels = <Py_ssize_t*>(merges + n)
-    cdef Status status = agglomerate_with(
+    cdef Status status = agglomerate(
         Leeway(0, False, is_start), partition.features, partition.shape.n_features, linkage, merges,
         partition.n_threads, NULL,
     )

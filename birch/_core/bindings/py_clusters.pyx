@@ -1,18 +1,13 @@
-"""Python's door to the global steps. As in py_arrays.pyx, sizes are checked here."""
+"""Python's door to k-means and the mixture. As in py_arrays.pyx, sizes are checked here."""
 
 import numpy as np
 
 from libc.stdint cimport int32_t
 
 from birch._core.base.rows cimport Rows
-from birch._core.base.runtime cimport BAD_ARGUMENT, Status, Watch, raise_for
+from birch._core.base.runtime cimport Status, Watch, raise_for
 from birch._core.bindings.py_arrays cimport require, view_points, view_rows
-from birch._core.cluster.dendrogram cimport cut_dendrogram, merge_along
 from birch._core.cluster.gaussians cimport Mixture, padded_width, score_rows
-from birch._core.cluster.linkage cimport (
-    AVERAGE, CENTROID, COMPLETE, MOST_MATRIX_ENTRIES, SINGLE, WARD, WEIGHTED, Linkage, Merge,
-    agglomerate,
-)
 from birch._core.cluster.lloyd cimport Partition, partition_cost, run_lloyd
 from birch._core.cluster.moments cimport negligible_share, share_out_rows
 from birch._core.cluster.seeding cimport draw_seeds
@@ -22,50 +17,8 @@ from birch._core.geometry.features cimport MEAN, Shape, shape_of
 from birch._core.geometry.kinds cimport SPHERICAL, Covariance
 from birch._core.geometry.tables cimport Points
 
-LINKAGES = {
-    "ward": WARD, "average": AVERAGE, "weighted": WEIGHTED, "centroid": CENTROID, "single": SINGLE,
-    "complete": COMPLETE,
-}
 MANY = MANY_CLUSTERS
 NEGLIGIBLE_SHARE = negligible_share()
-
-
-def linkage(const double[:, ::1] table, Py_ssize_t d, str name, int n_threads):
-    cdef Points features = view_points(table, MEAN + d)
-    cdef double[:, ::1] merges = np.empty((features.count - 1, 4))
-    cdef Linkage method = LINKAGES[name]
-    cdef Watch watch = Watch(0, False)
-    cdef Status status
-    with nogil:
-        status = agglomerate(features, d, method, <Merge*>&merges[0, 0], n_threads, &watch)
-    if status == BAD_ARGUMENT:
-        raise ValueError(
-            f"linkage={name!r} needs all distances between {features.count:,} subclusters, and the "
-            f"limit is {<int>MOST_MATRIX_ENTRIES:,}. Set condense_to, or use 'ward' or 'average'."
-        )
-    raise_for(status)
-    return merges.base
-
-
-def cut(const double[:, ::1] merges, Py_ssize_t fewest, const unsigned char[::1] allowed=None):
-    """Label the features of a dendrogram that `linkage` made."""
-    cdef Py_ssize_t n = len(merges) + 1
-    cdef Py_ssize_t[::1] labels = np.empty(2 * n - 1, dtype=np.intp)
-    require(allowed is None or len(allowed) == n - 1)
-    cdef const unsigned char* flags = NULL
-    if allowed is not None:
-        flags = &allowed[0]
-    cut_dendrogram(<const Merge*>&merges[0, 0], n, fewest, flags, &labels[0])
-    return labels.base[:n]
-
-
-def merged_features(const double[:, ::1] merges, table, Py_ssize_t d):
-    """Return the spherical features of the table, followed by those that the merges make."""
-    cdef Py_ssize_t n = len(merges) + 1
-    cdef double[:, ::1] features = np.empty((2 * n - 1, MEAN + d))
-    features.base[:n] = table[:, :MEAN + d]
-    merge_along(<const Merge*>&merges[0, 0], n, &features[0, 0], d)
-    return features.base
 
 
 cdef Partition view_partition(

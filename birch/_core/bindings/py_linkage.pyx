@@ -5,7 +5,7 @@ import numpy as np
 from birch._core.base.runtime cimport BAD_ARGUMENT, Status, Watch, raise_for
 from birch._core.bindings.py_arrays cimport require, view_points
 from birch._core.cluster.dendrogram cimport cut_dendrogram, merge_along
-from birch._core.cluster.linkage cimport MOST_MATRIX_ENTRIES, Leeway, agglomerate_with
+from birch._core.cluster.linkage cimport MOST_MATRIX_ENTRIES, Leeway, agglomerate
 from birch._core.cluster.merges cimport (
     AVERAGE, CENTROID, COMPLETE, SINGLE, WARD, WEIGHTED, Linkage, Merge,
 )
@@ -30,7 +30,7 @@ def linkage(
     cdef Watch watch = Watch(0, False)
     cdef Status status
     with nogil:
-        status = agglomerate_with(
+        status = agglomerate(
             leeway, features, d, method, <Merge*>&merges[0, 0], n_threads, &watch
         )
     if status == BAD_ARGUMENT:

@@ -264,7 +264,8 @@ cdef class TreeHandle:
         return table
 
     def restore(
-        self, counters, const int32_t[::1] counts, entries, const int32_t[::1] numbers, bint outliers
+        self, counters, const int32_t[::1] counts, entries, const int32_t[::1] numbers,
+        bint outliers,
     ):
         """Fill a new tree with parts that state.py has checked."""
         cdef Tree* tree = to_read(self, outliers)

@@ -15,10 +15,7 @@ cdef struct Leeway:
     bint is_start  # the clusters will be refined, so a rough dendrogram will do
 
 
-cdef Status agglomerate_with(
+cdef Status agglomerate(
     Leeway leeway, Points features, Py_ssize_t d, Linkage linkage, Merge* merges, int n_threads,
     Watch* watch,
-) noexcept nogil
-cdef Status agglomerate(
-    Points features, Py_ssize_t d, Linkage linkage, Merge* merges, int n_threads, Watch* watch
 ) noexcept nogil

@@ -292,7 +292,7 @@ cdef Status merge_rest(const Clusters* clusters, Merge* merges, bint is_above_bo
     return status
 
 
-cdef Status agglomerate_with(
+cdef Status agglomerate(
     Leeway leeway, Points features, Py_ssize_t d, Linkage linkage, Merge* merges, int n_threads,
     Watch* watch,
 ) noexcept nogil:
@@ -322,10 +322,3 @@ cdef Status agglomerate_with(
         status = merge_rest(&clusters, merges, stops and clusters.table.count > fewest)
     close_clusters(&clusters)
     return put_in_order(merges, features.count, linkage != CENTROID) if status == OK else status
-
-
-cdef Status agglomerate(
-    Points features, Py_ssize_t d, Linkage linkage, Merge* merges, int n_threads, Watch* watch
-) noexcept nogil:
-    cdef Leeway none = Leeway(0, False, False)
-    return agglomerate_with(none, features, d, linkage, merges, n_threads, watch)

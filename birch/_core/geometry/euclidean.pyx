@@ -140,7 +140,9 @@ cdef int32_t absorb_rows(
     return absorb_by_case(geometry, bounds, leaf, rows[0], <const double*>NULL, batch)
 
 
-cdef inline double square_to_row(const double* entry, const Rows* rows, Py_ssize_t row) noexcept nogil:
+cdef inline double square_to_row(
+    const double* entry, const Rows* rows, Py_ssize_t row
+) noexcept nogil:
     if rows.is_single:
         return squared_distance(<const float*>row_at(rows, row), entry + MEAN, rows.n_features)
     return squared_distance(<const double*>row_at(rows, row), entry + MEAN, rows.n_features)

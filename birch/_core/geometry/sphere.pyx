@@ -32,9 +32,13 @@ cdef Py_ssize_t to_sphere(
     cdef bint is_valid
     for row in range(n_rows - 1, -1, -1):
         if rows.is_single:
-            is_valid = row_to_sphere(metric, <const float*>row_at(rows, row), d, points + row * stride)
+            is_valid = row_to_sphere(
+                metric, <const float*>row_at(rows, row), d, points + row * stride
+            )
         else:
-            is_valid = row_to_sphere(metric, <const double*>row_at(rows, row), d, points + row * stride)
+            is_valid = row_to_sphere(
+                metric, <const double*>row_at(rows, row), d, points + row * stride
+            )
         first_bad = first_bad if is_valid else row
     return first_bad
 

@@ -27,7 +27,7 @@ cdef struct Page:
     bint is_stale  # the parent's entry for this node is out of date
     int32_t visit  # this leaf's place among a round's visits, or −1
 
-# The numbers of the leaves' entries, from 0 up in the order in which they were made. They lie beside
+# The numbers of the leaves' entries, from 0 up in the order of their making. They lie beside
 # the pages, so that B and L do not depend on them.
 cdef struct Numbers:
     int32_t* by_slot  # L for each page; NULL unless the layout is numbered

@@ -157,7 +157,8 @@ cdef void close_up_numbers(Pages* pages) noexcept nogil:
     for number in range(pages.numbers.count):
         leaf = leaf_of_number(pages, number)
         page = page_at(pages, leaf)
-        slot = (numbered_entry(pages, number) - entry_at(pages, page, 0)) // pages.geometry.entry_bytes
+        slot = numbered_entry(pages, number) - entry_at(pages, page, 0)
+        slot //= pages.geometry.entry_bytes
         if page.level == 0 and slot < page.count and tags_of(pages, leaf)[slot] == number:
             offsets[n_kept], tags_of(pages, leaf)[slot] = offsets[number], n_kept
             n_kept += 1

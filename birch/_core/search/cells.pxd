@@ -21,8 +21,8 @@ cdef struct Cells:
     float* between  # count × count
     int32_t* starts  # each cell's first panel, and then the end
 
-    # A panel starts with the keys' squared lengths through each stage, less their rounding. The keys
-    # follow, times −2. Unless projected, they are taken from the cell's centre: then little cancels.
+    # A panel starts with the keys' squared lengths through each stage, less their rounding. Keys
+    # follow, times −2. Unless projected, they are taken from the cell's centre, so little cancels.
     float* panels
     int32_t* numbers  # of the target in each lane; also the start of the panels' allocation
 

@@ -69,7 +69,8 @@ cdef Status try_every_target(
     cdef double row_work = targets.count * (d + 4.0)
     group_size = min(group_size, targets.count)
     n_threads = threads_for(n_items * row_work / 8, n_threads)
-    cdef Py_ssize_t n_rows = min(max(<Py_ssize_t>(STRETCH_WORK / row_work), FEWEST_TASK_ROWS), TASK_ROWS)
+    cdef Py_ssize_t n_rows = <Py_ssize_t>(STRETCH_WORK / row_work)
+    n_rows = min(max(n_rows, FEWEST_TASK_ROWS), TASK_ROWS)
     cdef Py_ssize_t n_tasks = ((n_items - 1) // (n_rows * n_threads) + 1) * n_threads
     n_rows = (n_items - 1) // n_tasks + 1
     n_tasks = (n_items - 1) // n_rows + 1

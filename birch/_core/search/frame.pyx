@@ -180,7 +180,7 @@ cdef void choose_width(Frame* frame, const float* keys, double* squares) noexcep
         frame.stage_squares[stage] = <float>few
         for_keys += STAGE_AXES // LATE_AXIS_PART if is_late else STAGE_AXES
         is_late = few > limit
-        # The trial is too small to see the rarest near keys, so one more is assumed if any are near.
+        # The trial misses the rarest near keys, so one more is assumed if any are near.
         cost = for_keys + (n_within + (few < 2 * limit)) * <double>CHECK_COST * d / n_pairs
         if cost < least and stage > 0:
             frame.width, least = (stage + 1) * STAGE_AXES, cost

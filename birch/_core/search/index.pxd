@@ -20,7 +20,7 @@ cdef struct Index:
     Py_ssize_t n_known  # targets from this number on are new
     Py_ssize_t capacity  # of tier_of
     Py_ssize_t n_moved  # of the known ones, since they were filed
-    double debt  # the cycles spent on searches without an index since it was last brought up to date
+    double debt  # cycles spent searching without an index since it was last brought up to date
     double squared_reach  # what most searches need, or 0 if the queries are to tell
 
 

@@ -55,7 +55,7 @@ cdef double cycles_to_file(const Index* index, const Targets* targets) noexcept 
 
 
 cdef void expect_rows(Index* index, const Targets* targets, Py_ssize_t n_rows) noexcept nogil:
-    """Announce searches to come, so that the first already builds the index if they all repay it."""
+    """Announce searches to come, so that the first builds the index if they all repay it."""
     index.debt = max(index.debt, cycles_without(targets, n_rows))
 
 

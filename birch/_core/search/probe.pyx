@@ -116,7 +116,7 @@ cdef inline void score_panel(
 cdef inline Py_ssize_t set_offsets(
     const Task* task, const uint8_t* rows, Py_ssize_t n_live, float* offsets
 ) noexcept nogil:
-    """Make a key score below 0 if it is within a row's radius. Return the first stage worth a look."""
+    """Make keys within a row's radius score below 0. Return the first stage worth a look."""
     cdef const Frame* frame = task.frame
     cdef float margin = 1 + 2 * rounding_of(frame.width), limit, widest = 0
     cdef Py_ssize_t stage, i
@@ -208,7 +208,7 @@ cdef void guess(Task* task, const Cells* cells, Py_ssize_t row) noexcept nogil:
 
 
 cdef void list_visits(Task* task, const Cells* cells, Py_ssize_t row) noexcept nogil:
-    """A cell's keys lie within its radius, and on its own side of the plane halfway to any other."""
+    """A cell's keys lie within its radius, and on its side of the plane halfway to any other."""
     cdef Py_ssize_t width = task.frame.width, first = 0, cell
     cdef int32_t home = nearest_cell(cells, task.keys + row * task.frame.stride, task.squares)
     cdef const float* between = cells.between + home * cells.count

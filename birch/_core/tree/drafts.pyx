@@ -65,7 +65,9 @@ cdef uintptr_t lay_out(Draft* draft, const Pages* pages, int n_threads) noexcept
     return at
 
 
-cdef Status make_room(Draft* draft, const Pages* pages, int32_t n_rows, int n_threads) noexcept nogil:
+cdef Status make_room(
+    Draft* draft, const Pages* pages, int32_t n_rows, int n_threads
+) noexcept nogil:
     if n_rows <= draft.capacity:
         return OK
     release_draft(draft)
@@ -91,7 +93,8 @@ cdef void try_on_leaves(
     cdef Entries leaf
     cdef int32_t count, i
     while first < stop:
-        count, leaf = work.routes.lengths[first], entries_of(page_at(job.pages, work.routes.nodes[first]))
+        count = work.routes.lengths[first]
+        leaf = entries_of(page_at(job.pages, work.routes.nodes[first]))
         if leaf.count:
             geometry.choose(
                 geometry, geometry.leaf_routing, leaf, job.rows, routed + first, count,
@@ -229,7 +232,9 @@ cdef void visit_leaves(const Drafting* job, int n_threads, Workspace* work) noex
     draft.n_visits = gather_visits(job.pages, work.routes.order, draft.n_rows, work)
     for i in prange(draft.n_visits, num_threads=n_threads, schedule="dynamic", chunksize=4):
         draft.visits[i] = work.visits[i]
-        draft_visit(job, draft.visits + i, work.visitors, draft.desks + threadid() * draft.desk_bytes)
+        draft_visit(
+            job, draft.visits + i, work.visitors, draft.desks + threadid() * draft.desk_bytes
+        )
     for i in range(draft.n_rows):
         if draft.found[i] != UNUSED:
             draft.numbers[draft.found[i]] = job.pages.numbers.count + draft.n_founded

@@ -53,7 +53,9 @@ cdef void write_visit(
     for i in range(visit.start, visit.start + visit.n_added):
         number = draft.numbers[i]
         if number < n_before:
-            copy_entries(&pages.geometry, numbered_entry(pages, number), just(drafted(pages, draft, i)))
+            copy_entries(
+                &pages.geometry, numbered_entry(pages, number), just(drafted(pages, draft, i))
+            )
         elif page_at(pages, visit.leaf).count < pages.layout.leaf_capacity:
             append_entry(pages, visit.leaf, drafted(pages, draft, i), number)
         else:
@@ -82,7 +84,9 @@ cdef void carry_out(Tree* tree, Draft* draft, Workspace* work) noexcept nogil:
     for i in range(draft.n_rows):
         if draft.numbers[i] != UNUSED:
             entry = drafted(pages, draft, i)
-            add_entry(pages, closest_leaf(pages, entry, work.scratch), entry, draft.numbers[i], work)
+            add_entry(
+                pages, closest_leaf(pages, entry, work.scratch), entry, draft.numbers[i], work
+            )
 
 
 cdef Status insert_by_draft(
@@ -143,7 +147,9 @@ cdef void copy_by_number(const Tree* tree, const Draft* draft, Entry* table) noe
         copy_entries(&pages.geometry, table + i * size, just(numbered_entry(pages, i)))
     for i in range(draft.n_rows):
         if draft.numbers[i] != UNUSED:
-            copy_entries(&pages.geometry, table + draft.numbers[i] * size, just(drafted(pages, draft, i)))
+            copy_entries(
+                &pages.geometry, table + draft.numbers[i] * size, just(drafted(pages, draft, i))
+            )
 
 
 cdef void swap_offsets(Tree* tree, const Draft* draft) noexcept nogil:

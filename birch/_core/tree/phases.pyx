@@ -157,7 +157,8 @@ cdef Status insert_entries(Tree* tree, const Tree* source, Workspace* work) noex
     copy_leaf_entries(&source.pages, table)
     # An entry cannot be taken apart, so a T that bounds entries must give way to it.
     tree.threshold.squared = max(tree.threshold.squared, geometry.extent(geometry, entries))
-    cdef Status status = absorb_entries(tree, &entries, work) if tree.pages.layout.is_numbered else OK
+    cdef bint is_numbered = tree.pages.layout.is_numbered
+    cdef Status status = absorb_entries(tree, &entries, work) if is_numbered else OK
     while i < entries.count and status == OK:
         status = insert_entry(tree, nth_entry(geometry, entries, i), work)
         i += 1
