@@ -170,7 +170,7 @@ class Agglomeration:
         if entries is not subclusters:
             labels = _extend_labels(labels, entries.means, subclusters.means, n_threads)
         if _checks.is_integer(self.n_clusters):
-            labels = distinct_labels(labels, subclusters, self.n_clusters, n_threads)
+            labels = distinct_labels(labels, subclusters, self.n_clusters)
         return labels, hierarchy
 
     def _without_noise(self, features: ClusterFeatures, tree: CFTree) -> ClusterFeatures:

@@ -15,7 +15,7 @@ from birch._core.bindings import py_arrays
 from birch._input.columns import Columns
 from birch._input.rows import Rows
 from birch._input.sample import Sample
-from birch._input.sources import Source
+from birch._input.sources import ArraySource, Source
 from birch._summary.features import ClusterFeatures
 from birch._summary.options import DEFAULT_SUBCLUSTERS
 from birch._summary.tree import CFTree
@@ -208,9 +208,13 @@ def fit_source(source: Source, method: Method, options: dict[str, Any], n_thread
             "iterator can be read only once. Give a list, or an object whose __iter__ starts "
             "again, or leave refine_passes at 'auto'."
         )
-    scan = scan_source(source, options, method.checks_itself and source.is_cheap_to_reread, method)
+    is_sampled = method.checks_itself and source.is_cheap_to_reread
+    # Most fits never look at their sample, and a small array is soon read again if they do.
+    small = source.rows if isinstance(source, ArraySource) and source.rows.is_small else None
+    scan = scan_source(source, options, is_sampled and small is None, method)
     if scan is None:
         raise ValueError("The batches hold no rows.")
     source.metric = scan.tree.metric
-    rereading = Rereading(source, scan.sample, n_threads)
+    get_sample = partial(Sample.of, small) if is_sampled and small else lambda: scan.sample
+    rereading = Rereading(source, get_sample, n_threads)
     return Fit(scan.tree, source.columns).clustered(method, n_threads, rereading)

@@ -125,7 +125,7 @@ class KMeans:
         else:
             starts = [check_centres("init", self.init, self.n_clusters, features.n_features)[:k]]
         run = best_run(features, starts, n_threads, max_iter, self.tol, may_swap=is_drawn)
-        labels = distinct_labels(run.labels, features, self.n_clusters, n_threads)
+        labels = distinct_labels(run.labels, features, self.n_clusters)
         model = Centres.of(
             features, labels, tree.outliers(), n_threads, n_iter=run.n_iter, metric=tree.metric
         )

@@ -21,16 +21,14 @@ def close_holes(labels: np.ndarray) -> np.ndarray:
     return closed
 
 
-def distinct_labels(
-    labels: np.ndarray, features: ClusterFeatures, n_wanted: int, n_threads: int
-) -> np.ndarray:
+def distinct_labels(labels: np.ndarray, features: ClusterFeatures, n_wanted: int) -> np.ndarray:
     """Join clusters with one and the same centre, and warn if fewer remain than were wanted.
 
     Copies of a row may lie in several entries, so counting the entries does not tell.
     """
     centres = features.grouped(labels).means + 0.0  # which turns -0 into 0
-    as_bytes = centres.view(np.dtype((np.void, centres[:1].nbytes))).ravel()
-    _, firsts, copied = np.unique(as_bytes, return_index=True, return_inverse=True)
+    firsts: dict[bytes, int] = {}
+    copied = [firsts.setdefault(centre.tobytes(), i) for i, centre in enumerate(centres)]
     n_found = len(firsts)
     if n_found < n_wanted:
         warnings.warn(
@@ -40,7 +38,7 @@ def distinct_labels(
             ConvergenceWarning,
             stacklevel=2,
         )
-    return labels if n_found == len(centres) else close_holes(firsts[copied][labels])
+    return labels if n_found == len(centres) else close_holes(np.array(copied)[labels])
 
 
 def matching_numbers(centres: np.ndarray, previous: np.ndarray, n_threads: int) -> np.ndarray:

@@ -8,9 +8,9 @@ to the next centre, averaged by weight.
 Among many clusters a pass is dear and gains little, so the fit goes on with drawn rows instead.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -46,8 +46,12 @@ class Rereading:
     """The rows that a tree was built from, and a sample of them if the fit is to check itself."""
 
     source: Source
-    sample: Sample | None
+    get_sample: Callable[[], Sample | None]
     n_threads: int
+
+    @cached_property
+    def sample(self) -> Sample | None:
+        return self.get_sample()
 
 
 def fewest_subclusters(n_clusters: int) -> int:
@@ -136,15 +140,15 @@ def _drift(before: Centres, after: Centres, n_threads: int) -> float:
     return float(np.average(drifts, weights=after.clusters.weights))
 
 
-def _may_be_crude(model: Centres, sample: Sample, n_threads: int) -> bool:
+def _may_be_crude(model: Centres, rereading: Rereading) -> bool:
     """Judge by the summary if that suffices, and else by the most drift that the sample allows."""
-    clusters, entries = model.clusters, model.subclusters
+    clusters, entries, n_threads = model.clusters, model.subclusters, rereading.n_threads
     if len(clusters) < 2 or entries.sse.sum() <= FINE_SHARE * clusters.sse.sum():
         return False
     hidden = np.bincount(model.subcluster_labels, entries.sse, len(clusters)) / clusters.weights
     spacings = _spacings(model, n_threads)
     is_near = spacings < _CLEAR_SPACING**2 * hidden / clusters.n_features
-    if not is_near.any():
+    if not is_near.any() or (sample := rereading.sample) is None:
         return False
     labels = model.predict(Rows(sample.X, None, n_threads))
     is_placed = labels >= 0
@@ -212,14 +216,12 @@ def check_against_rows(
     has_noise: bool = False,
 ) -> Centres:
     """Return the model itself if the summary held, and else go on with the rows while that pays."""
-    given, sample = model, rereading.sample
-    model = replace(model, radius_factor=_NOISE_RADII if has_noise else None)
-    if sample is None or model.n_iter >= max_iter:
+    given, model = model, replace(model, radius_factor=_NOISE_RADII if has_noise else None)
+    if model.n_iter >= max_iter or not _may_be_crude(model, rereading):
         return given
-    if not _may_be_crude(model, sample, rereading.n_threads):
-        return given
+    assert rereading.sample is not None
     mended = (
-        _mend_many(model, rereading, max_iter, sample.n_seen)
+        _mend_many(model, rereading, max_iter, rereading.sample.n_seen)
         if may_swap and _has_many(model)
         else _mend_few(model, rereading, max_iter, may_swap)
     )

@@ -61,6 +61,11 @@ class Rows:
         return self._source.names
 
     @property
+    def is_small(self) -> bool:
+        """Whether the rows are one chunk of an array in memory."""
+        return self._is_steady and self.n_rows <= self.chunk_rows()
+
+    @property
     def output_dtype(self) -> type[np.floating]:
         return np.float32 if self.is_float32 else np.float64
 

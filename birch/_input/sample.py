@@ -31,6 +31,17 @@ class Sample:
         self._X, self._weights = np.zeros((size, n_features)), np.ones(size)
         self.n_seen = 0
 
+    @classmethod
+    def of(cls, rows: Rows) -> Self:
+        """Return the sample that following these rows would have given. They are one chunk."""
+        rows.listeners = []
+        [chunk] = rows.chunks()
+        sample = cls(chunk.X.shape[1])
+        sample.follow(rows)
+        while rows.listeners:
+            rows.listeners.pop()(chunk)
+        return sample
+
     @property
     def X(self) -> np.ndarray:
         return self._X[: self.n_seen]

@@ -26,7 +26,10 @@ class Option(NamedTuple):
     def decode(self, code: Any) -> Any:
         if self.check is _checks.flag:
             return bool(code)
-        return next((word for word, known in self.words.items() if known == code), code)
+        for word, known in self.words.items():
+            if known == code:
+                return word
+        return code
 
 
 TREE_OPTIONS: Mapping[str, Option] = {

@@ -36,10 +36,10 @@ cdef struct Partners:
 # Rows on their way into a leaf, each with the entry that `choose` gave it.
 cdef struct Batch:
     const int32_t* order  # row numbers
-    int32_t* choices  # afterwards, the entry that each row joined or made
+    int32_t* choices  # afterwards, if `deferred` is NULL, the entry that each row joined or made
     int32_t count
     int32_t capacity  # the leaf may grow to this many entries
-    int32_t* deferred  # receives the numbers of the rows that find no room
+    int32_t* deferred  # receives the numbers of the rows that find no room; NULL if all will
     bint looks_again  # a refused row chooses anew, since earlier rows may have moved the entries
 
 # `scratch` is always a thread's own, of scratch_bytes.

@@ -51,16 +51,24 @@ cdef inline bint admits(
     )
 
 
+cdef inline bint absorb_feature(
+    Bounds bounds, Absorption absorption, double* entry, const double* feature, Shape shape
+) noexcept nogil:
+    cdef double q = squared_distance(feature + MEAN, entry + MEAN, shape.n_features)
+    if not admits(bounds, absorption, entry, feature[WEIGHT], feature[SSE], q):
+        return False
+    add_feature(entry, feature, &shape)
+    return True
+
+
 cdef bint absorb(
     const Geometry* geometry, Bounds bounds, Entry* entry, const Entry* other
 ) noexcept nogil:
-    cdef Shape shape = shape_in(geometry)
+    cdef double* own = <double*>entry
     cdef const double* feature = <const double*>other
-    cdef double q = squared_distance(feature + MEAN, <double*>entry + MEAN, shape.n_features)
-    if not admits(bounds, geometry.absorption, <double*>entry, feature[WEIGHT], feature[SSE], q):
-        return False
-    add_feature(<double*>entry, feature, &shape)
-    return True
+    if geometry.n_features == 2 and geometry.covariance == SPHERICAL:  # see absorb_by_case
+        return absorb_feature(bounds, geometry.absorption, own, feature, shape_of(2, SPHERICAL))
+    return absorb_feature(bounds, geometry.absorption, own, feature, shape_in(geometry))
 
 
 cdef inline double* closer_among(
@@ -103,7 +111,7 @@ cdef inline int32_t absorb_batch(
             entry = closer_among(entries, newer, entry, x, weight, &q, shape, routing)
             is_admitted = admits(bounds, absorption, entry, weight, 0, q)
         if is_admitted:
-            if entry != entries + batch.choices[i] * shape.width:
+            if batch.deferred == NULL:
                 batch.choices[i] = (entry - entries) // shape.width
             add_row(entry, x, weight, q, shape.n_features, shape.covariance)
         elif leaf.count < batch.capacity:
