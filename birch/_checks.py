@@ -11,7 +11,7 @@ _LARGEST_INTEGER = 2**62
 
 
 def is_integer(value: Any) -> bool:
-    return isinstance(value, Integral) and not isinstance(value, bool)
+    return type(value) is int or (isinstance(value, Integral) and not isinstance(value, bool))
 
 
 def integer(name: str, value: Any, least: int = 1) -> int:

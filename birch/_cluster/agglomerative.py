@@ -12,7 +12,7 @@ from birch._cluster import dendrogram, lengths, passes
 from birch._cluster.centres import Centres, Hierarchy
 from birch._cluster.count import find_count
 from birch._cluster.nearest import nearest
-from birch._cluster.numbering import close_holes, distinct_labels
+from birch._cluster.numbering import close_holes
 from birch._core.bindings import py_arrays, py_clusters
 from birch._summary.features import ClusterFeatures
 from birch._summary.tree import CFTree
@@ -144,6 +144,7 @@ class Agglomeration:
             labels,
             tree.outliers(),
             n_threads,
+            n_wanted=self.n_clusters if _checks.is_integer(self.n_clusters) else None,
             labels_by_subcluster=not self._is_refined,
             radius_factor=self.outlier_radius_factor,
             hierarchy=hierarchy,
@@ -169,8 +170,6 @@ class Agglomeration:
                 entries, labels = fine.grouped(labels), np.arange(labels.max() + 1)
         if entries is not subclusters:
             labels = _extend_labels(labels, entries.means, subclusters.means, n_threads)
-        if _checks.is_integer(self.n_clusters):
-            labels = distinct_labels(labels, subclusters, self.n_clusters)
         return labels, hierarchy
 
     def _without_noise(self, features: ClusterFeatures, tree: CFTree) -> ClusterFeatures:

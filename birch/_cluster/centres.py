@@ -9,6 +9,7 @@ import numpy as np
 
 from birch._cluster.labelling import CentreModel, Placed, costs_of
 from birch._cluster.nearest import nearest_with_squares
+from birch._cluster.numbering import distinct_labels
 from birch._input.rows import Rows
 from birch._summary.features import ClusterFeatures
 from birch._summary.tree import CFTree
@@ -44,11 +45,17 @@ class Centres(CentreModel):
         labels: np.ndarray,
         outliers: ClusterFeatures,
         n_threads: int,
+        n_wanted: int | None = None,
         **details: Any,
     ) -> Self:
-        """Make the model in which the subclusters have these labels."""
-        is_each_alone = np.array_equal(labels, np.arange(len(labels)))
+        """Make the model in which the subclusters have these labels, or with `n_wanted` the
+        distinct ones."""
+        is_each_alone = labels[-1] == len(labels) - 1 and (labels == np.arange(len(labels))).all()
         clusters = subclusters if is_each_alone else subclusters.grouped(labels)
+        if n_wanted is not None:
+            distinct = distinct_labels(labels, clusters.means, n_wanted)
+            if distinct is not labels:
+                labels, clusters = distinct, subclusters.grouped(distinct)
         inertia = clusters.sse.sum()
         for noise in outliers, subclusters._like(subclusters._table[labels < 0]):
             if len(noise):

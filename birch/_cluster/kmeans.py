@@ -10,7 +10,6 @@ from sklearn.utils import check_random_state
 from birch import _checks
 from birch._cluster import passes
 from birch._cluster.centres import Centres
-from birch._cluster.numbering import distinct_labels
 from birch._cluster.seeding import SEEDINGS, draw_seeds
 from birch._core.bindings import py_clusters
 from birch._input.rows import as_matrix
@@ -125,9 +124,14 @@ class KMeans:
         else:
             starts = [check_centres("init", self.init, self.n_clusters, features.n_features)[:k]]
         run = best_run(features, starts, n_threads, max_iter, self.tol, may_swap=is_drawn)
-        labels = distinct_labels(run.labels, features, self.n_clusters)
         model = Centres.of(
-            features, labels, tree.outliers(), n_threads, n_iter=run.n_iter, metric=tree.metric
+            features,
+            run.labels,
+            tree.outliers(),
+            n_threads,
+            self.n_clusters,
+            n_iter=run.n_iter,
+            metric=tree.metric,
         )
         if rereading is None:
             return model

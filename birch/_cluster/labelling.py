@@ -161,7 +161,7 @@ class CentreModel:
         total = 0.0
         for chunk, _, squares in self.label_chunks(rows, True, labels):
             squares = costs_of(squares, self.metric)
-            total += np.sum(squares if chunk.weights is None else squares * chunk.weights)
+            total += (squares if chunk.weights is None else squares * chunk.weights).sum()
         return float(total)
 
     def labelled(self, rows: Rows, are_all_rows: bool) -> tuple[Self, np.ndarray]:

@@ -8,7 +8,6 @@ from sklearn.exceptions import ConvergenceWarning
 
 from birch._cluster.nearest import nearest
 from birch._core.bindings import py_arrays
-from birch._summary.features import ClusterFeatures
 
 _MOST_ASSIGNED = 512  # centres; an optimal assignment takes cubic time
 _MOST_ROUNDS = 16  # each pairs off about half; the centres that remain resemble no previous one
@@ -21,12 +20,14 @@ def close_holes(labels: np.ndarray) -> np.ndarray:
     return closed
 
 
-def distinct_labels(labels: np.ndarray, features: ClusterFeatures, n_wanted: int) -> np.ndarray:
+def distinct_labels(labels: np.ndarray, centres: np.ndarray, n_wanted: int) -> np.ndarray:
     """Join clusters with one and the same centre, and warn if fewer remain than were wanted.
 
     Copies of a row may lie in several entries, so counting the entries does not tell.
     """
-    centres = features.grouped(labels).means + 0.0  # which turns -0 into 0
+    if n_wanted <= len(centres) == len(set(centres[:, 0].tolist())):
+        return labels
+    centres = centres + 0.0  # which turns -0 into 0
     firsts: dict[bytes, int] = {}
     copied = [firsts.setdefault(centre.tobytes(), i) for i, centre in enumerate(centres)]
     n_found = len(firsts)

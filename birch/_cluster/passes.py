@@ -216,7 +216,9 @@ def check_against_rows(
     has_noise: bool = False,
 ) -> Centres:
     """Return the model itself if the summary held, and else go on with the rows while that pays."""
-    given, model = model, replace(model, radius_factor=_NOISE_RADII if has_noise else None)
+    given, radius_factor = model, _NOISE_RADII if has_noise else None
+    if radius_factor != model.radius_factor:
+        model = replace(model, radius_factor=radius_factor)
     if model.n_iter >= max_iter or not _may_be_crude(model, rereading):
         return given
     assert rereading.sample is not None

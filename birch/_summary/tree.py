@@ -260,7 +260,7 @@ class CFTree:
 
     def _leaf_sizes(self) -> np.ndarray:
         counts = self._snapshot().node_counts()
-        return counts[np.cumsum(counts[::-1])[::-1] <= self.n_subclusters]
+        return counts[counts[::-1].cumsum()[::-1] <= self.n_subclusters]
 
     def outliers(self) -> ClusterFeatures:
         """Return the entries set aside as noise. With the subclusters they hold all the weight."""

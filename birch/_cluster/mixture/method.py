@@ -154,7 +154,8 @@ class ExpectationMaximisation:
         for attempt in range(self.n_init):
             seeds = (plus_plus(features, k, rng) for _ in range(1 if attempt else _FIRST_RUNS))
             labels = best_run(features, seeds, n_threads, may_swap=attempt == 0).labels
-            yield distinct_labels(labels, features, 0 if attempt else self.n_components)
+            centres = features.grouped(labels).means
+            yield distinct_labels(labels, centres, 0 if attempt else self.n_components)
 
     def _with_given(self, start: Gaussians, n_threads: int) -> Gaussians:
         """Replace the parts of a start that the user has given."""

@@ -21,6 +21,7 @@ from birch._core.geometry.tables cimport Points, measure_from, total_of
 
 
 cdef enum:
+    NARROW = 3  # features, up to which a distance costs less than a branch
     WIDE = 8  # features, from which a row is often routed past its nearest entry
 
 cdef double RANGE_MARGIN = 1 + 1e-9  # an index rounds otherwise than the criterion does
@@ -79,11 +80,11 @@ cdef inline double* closer_among(
     cdef Py_ssize_t d = shape.n_features, offset = 0
     cdef double apart = manhattan_distance(x, chosen + MEAN, d) if kind == D1 else q[0]
     cdef double cost, least = measure_at(kind, chosen, weight, 0, apart)
-    while newer < end:
+    while newer < end:  # by a mask, since a branch would be a coin toss
         cost = measure_at(kind, newer, weight, 0, separation(kind == D1, x, newer + MEAN, d))
-        offset += (newer - chosen - offset) * (cost < least)  # a branch here is a coin toss
+        offset ^= (offset ^ (newer - chosen)) & -<Py_ssize_t>(cost < least)
         least, newer = min(cost, least), newer + shape.width
-    if offset:
+    if offset or d <= NARROW:
         q[0] = squared_distance(x, chosen + offset + MEAN, d)
     return chosen + offset
 

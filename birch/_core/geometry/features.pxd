@@ -37,7 +37,7 @@ cdef inline double squared_distance(
     """Return q = |x − μ|²."""
     cdef vdouble sums[4]
     cdef vdouble delta
-    cdef double total = 0, step
+    cdef double total = -0.0, step  # unlike 0, the compiler need not add that
     cdef Py_ssize_t j = 0, part
     if d >= DOUBLE_LANES:
         for part in range(4):

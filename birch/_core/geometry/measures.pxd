@@ -45,7 +45,7 @@ cdef inline Cost cost_of_distance(
     cdef double weight = weight_a + weight_b
     cdef double growth = weight_a * (weight_b / weight)  # of S, per unit of squared distance
     if kind == D4:
-        return Cost(growth, 0)
+        return Cost(growth, -0.0)  # unlike 0, the compiler need not add that
     return Cost(squared_diameter(weight, growth), squared_diameter(weight, sse_a + sse_b))
 
 

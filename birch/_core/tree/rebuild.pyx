@@ -49,7 +49,6 @@ cdef int32_t merge_partners(
     cdef int32_t count = page.count, slot, a, b
     if page.level != 0 or count < 2:
         return 0
-    bounds.squared_reach = INFINITY  # T was chosen so that these merges happen
     geometry.find_mergers(geometry, entries_of(page), bounds.weight_cap, partners, scratch.geometry)
     for slot in range(count):
         merged_into[slot] = slot
@@ -78,6 +77,7 @@ cdef void merge_within_leaves(
     cdef double page_work = pages.layout.leaf_capacity * pairing_work(pages)
     cdef int64_t stretch = <int64_t>(STRETCH_WORK / page_work) + n_threads, n_saved = 0
     cdef PageId start = 0, stop, node
+    bounds.squared_reach = INFINITY  # T was chosen so that these merges happen
     while start < pages.n_touched:
         stop = min(start + stretch, pages.n_touched)
         for node in prange(start, stop, num_threads=n_threads, schedule="guided"):
