@@ -21,6 +21,7 @@ __all__ = ["clusters", "dendrogram", "ellipses", "nodes", "subclusters"]
 
 _Pair = Sequence[int | str]
 _GREY = (0.6, 0.6, 0.6)
+_KM_PER_DEGREE = 111.195  # along a meridian
 
 
 def subclusters(model: Any, features: _Pair = (0, 1), *, ax: Axes | None = None) -> Axes:
@@ -160,11 +161,16 @@ def _draw_circles(
     ax: Axes, entries: ClusterFeatures, columns: list[int], colours: np.ndarray, dot_size: float
 ) -> None:
     """A circle's radius is that within the plane shown, as far as the features know it."""
-    variances = entries.covariances
-    if variances.ndim == 3:
-        variances = np.diagonal(variances, axis1=1, axis2=2)
-    in_plane = 2 * variances if variances.ndim == 1 else variances[:, columns].sum(axis=1)
-    radii = np.sqrt(in_plane)[:, None].repeat(2, axis=1)
+    if entries.metric == "geographic":
+        narrowing = np.cos(np.radians(entries.means[:, 0]))  # of a degree of longitude
+        spans = entries.radii / _KM_PER_DEGREE
+        radii = np.column_stack([spans, np.minimum(spans / narrowing, 180)])[:, columns]
+    else:
+        variances = entries.covariances
+        if variances.ndim == 3:
+            variances = np.diagonal(variances, axis1=1, axis2=2)
+        in_plane = 2 * variances if variances.ndim == 1 else variances[:, columns].sum(axis=1)
+        radii = np.sqrt(in_plane)[:, None].repeat(2, axis=1)
     _draw_ellipses(ax, entries.means[:, columns], radii, np.zeros(len(radii)), colours, dot_size)
 
 

@@ -1,6 +1,6 @@
 """Write the files and pickles that every later release must open: python tests/fixtures.py
 
-Run it with the release whose format is new. It uses only the public names of 0.1.0.
+Run it with the release whose format is new.
 """
 
 import io
@@ -38,6 +38,8 @@ def models():
     yield "subclusters", birch.Birch(n_clusters=None, threshold=2.0).fit(frame)
     yield "kmeans", birch.BirchKMeans(3, refine_passes=2, **seeded).fit(frame)
     yield "mixture", birch.BirchGaussianMixture(3, **seeded).fit(frame)
+    yield "places", birch.Birch(n_clusters=None, metric="geographic", threshold=200).fit(frame)
+    yield "directions", birch.BirchKMeans(2, metric="cosine", **seeded).fit(frame)
     yield "waiting", birch.Birch(compute_labels=False, **small).fit(frame).partial_fit(frame[::-1])
 
 
@@ -51,7 +53,8 @@ def observed(model):
     """Return what a user can see of a model, as JSON."""
     seen = {name: getattr(model, name, None) for name in ATTRIBUTES.split()}
     if hasattr(model, "tree_"):
-        seen |= {"predict": model.predict(PROBE), "n_samples": model.tree_.n_samples}
+        probe = PROBE[1:] if model.tree_.metric == "cosine" else PROBE  # 0 has no direction
+        seen |= {"predict": model.predict(probe), "n_samples": model.tree_.n_samples}
     return {name: plain(value) for name, value in seen.items() if value is not None}
 
 

@@ -5,10 +5,12 @@ Each file must raise ValueError, or give a model whose tree is valid and can go 
 """
 
 import contextlib
+import io
 import json
 import sys
 import tempfile
 import warnings
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -37,7 +39,8 @@ ODD_VALUES = [
 ]
 
 
-def reseal(path, arrays, version=1):
+def reseal(path, arrays, version=None):
+    version = version or json.loads(arrays["header"].tobytes())["version"]
     data = {name: array for name, array in arrays.items() if name not in ("header", "content")}
     digest = _digest(arrays["content"].tobytes().decode(), data)
     header = json.dumps({"format": "birch", "version": version, "sha256": digest})
@@ -98,19 +101,28 @@ def exercise(model, rng):
         model.partial_fit(X)
 
 
+def saved_files():
+    data = Path(__file__).parent / "data"
+    yield from (path.read_bytes() for path in sorted(data.glob("*.npz")))
+    for path in sorted(data.glob("*.zip")):
+        with zipfile.ZipFile(path) as archive:
+            names = set(archive.namelist()) - {"unfitted.npz"}  # which has no array to change
+            yield from (archive.read(name) for name in sorted(names) if name.endswith(".npz"))
+
+
 def try_mutations(n_cases, seed, folder):
     """Return how many of the files loaded."""
     rng, path, n_loaded = np.random.default_rng(seed), folder / "case.npz", 0
-    originals = sorted((Path(__file__).parent / "data").glob("*.npz"))
+    originals = list(saved_files())
     for _ in range(n_cases):
         original = originals[rng.integers(len(originals))]
         with warnings.catch_warnings(action="ignore"):
             if rng.random() < 0.2:
-                raw = np.fromfile(original, np.uint8)
+                raw = np.frombuffer(original, np.uint8).copy()
                 raw[rng.integers(len(raw), size=2)] = rng.integers(256, size=2)
                 raw.tofile(path)
             else:
-                with np.load(original) as archive:
+                with np.load(io.BytesIO(original)) as archive:
                     arrays = dict(archive)
                 reseal(path, arrays | rng.choice([mutate_content, mutate_array])(arrays, rng))
             try:

@@ -27,7 +27,8 @@ def build(tmp_path_factory):
         folder = tmp_path_factory.mktemp(module)
         shutil.copytree(source, folder / "source")
         pip = "-m pip install --no-build-isolation --no-deps --no-index --target site ./source"
-        run(sys.executable, *pip.split(), cwd=folder)
+        # ccache, which meson uses if it finds it, misses a header that now comes first in the path.
+        run(sys.executable, *pip.split(), cwd=folder, CCACHE_DISABLE="1")
         with pytest.MonkeyPatch.context() as patch:
             patch.syspath_prepend(folder / "site")
             return importlib.import_module(module)

@@ -63,3 +63,16 @@ def test_what_cannot_be_drawn_is_explained():
         birch.plot.ellipses(model)
     with pytest.raises(NotFittedError):
         birch.plot.clusters(birch.Birch())
+
+
+def test_a_place_is_drawn_in_degrees():
+    X = [[59, 10], [61, 10]]
+    ax = birch.plot.clusters(birch.Birch(n_clusters=1, metric="geographic").fit(X))
+    outline = ax.collections[0].get_segments()[0]
+    assert_allclose([outline.min(axis=0), outline.max(axis=0)], [[59, 8], [61, 12]], atol=0.01)
+
+
+def test_merges_that_were_not_measured_are_drawn_above_the_others(rng):
+    model = birch.Birch(n_clusters=None, linkage="single", distance_threshold=0.005, threshold=0)
+    assert np.isinf(model.fit(rng.random((5000, 2))).linkage_matrix_[-1, 2])
+    assert 0.004 < birch.plot.dendrogram(model).get_ylim()[1] < 0.007

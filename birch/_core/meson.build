@@ -48,7 +48,11 @@ layers = {
       'shortlists',
     ],
   },
-  'bindings': {'portable': ['py_arrays', 'py_index', 'py_clusters', 'py_linkage', 'py_tree', 'c_trees', 'c_arrays']},
+  'bindings': {
+    'portable': [
+      'py_arrays', 'py_index', 'py_clusters', 'py_linkage', 'py_tree', 'c_trees', 'c_arrays',
+    ],
+  },
 }
 
 foreach layer, modules : layers
@@ -74,8 +78,8 @@ endforeach
 py.extension_module('c_table', 'c_table.pyx', c_args: c_args, subdir: 'birch/_core', kwargs: common)
 py.install_sources(
   '__init__.py', 'base/forks.py', 'base/runtime.pyi', 'bindings/py_arrays.pyi',
-  'bindings/py_linkage.pyi',
-  'bindings/py_clusters.pyi', 'bindings/py_index.pyi', 'bindings/py_tree.pyi',
+  'bindings/py_clusters.pyi', 'bindings/py_index.pyi', 'bindings/py_linkage.pyi',
+  'bindings/py_tree.pyi',
   subdir: 'birch/_core',
   preserve_path: true,
 )

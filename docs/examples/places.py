@@ -35,7 +35,7 @@ def main(least_population=1000, width_km=100, n_named=15, path="places.png"):
         print(f"  {names[capital]:18} {len(members[area]):5,} places, radius {radius:3.0f} km")
 
     figure, (world, region) = plt.subplots(
-        1, 2, figsize=(12, 4.2), width_ratios=(2.1, 1), layout="constrained"
+        1, 2, figsize=(12, 4.2), width_ratios=(2.6, 1), layout="constrained"
     )
     north, east = model.cluster_centers_.T
     world.scatter(X[:, 1], X[:, 0], s=0.05, color="0.75", linewidths=0)
