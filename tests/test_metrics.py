@@ -171,3 +171,22 @@ def test_what_does_not_go_together_is_refused():
     for message, call in calls.items():
         with pytest.raises(ValueError, match=message):
             call()
+
+
+@pytest.mark.parametrize("name", ["Birch", "BirchKMeans"])
+@pytest.mark.parametrize("seed", range(3))
+def test_rows_that_belong_nowhere_are_counted_where_they_are_labelled(name, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(1500, 40))
+    X[:600] += 30 * np.eye(40)[rng.integers(3, size=600)]
+    model = estimator(name, 4, metric="cosine").fit(X)
+    assert_allclose(model.clusters_.weights, np.bincount(model.labels_), atol=3)
+
+
+def test_given_centres_are_rows_of_the_metric():
+    X, y = places()
+    model = birch.BirchKMeans(5, init=PLACES, metric="geographic").fit(X)
+    assert_array_equal(model.labels_, y)
+    X, y = directions()
+    model = birch.BirchKMeans(5, init=X[np.unique(y, return_index=True)[1]], metric="cosine")
+    assert_array_equal(model.fit_predict(X), y)

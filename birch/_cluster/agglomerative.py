@@ -11,6 +11,7 @@ from birch import _checks
 from birch._cluster import dendrogram, lengths, passes
 from birch._cluster.centres import Centres, Hierarchy
 from birch._cluster.count import find_count
+from birch._cluster.directions import by_direction
 from birch._cluster.nearest import nearest
 from birch._cluster.numbering import close_holes
 from birch._core.bindings import py_arrays, py_clusters
@@ -166,6 +167,8 @@ class Agglomeration:
         if self._is_refined and labels.max() >= 0:
             start = entries.grouped(labels)._spherical_table()
             entries, labels = fine, py_clusters.improve(fine._table, start, n_threads)[0]
+            if tree.metric != "euclidean":
+                labels = by_direction(labels, fine, n_threads)
             if fine is not subclusters:  # the light entries join the nearest centre
                 entries, labels = fine.grouped(labels), np.arange(labels.max() + 1)
         if entries is not subclusters:

@@ -10,9 +10,10 @@ from sklearn.utils import check_random_state
 from birch import _checks
 from birch._cluster import passes
 from birch._cluster.centres import Centres
+from birch._cluster.directions import by_direction
 from birch._cluster.seeding import SEEDINGS, draw_seeds
 from birch._core.bindings import py_clusters
-from birch._input.rows import as_matrix
+from birch._input.rows import Rows, as_matrix
 from birch._summary.features import ClusterFeatures
 from birch._summary.tree import CFTree
 
@@ -107,6 +108,12 @@ class KMeans:
             return int(self.n_init)
         return _AUTO_RUNS if self.n_clusters < py_clusters.MANY else 1
 
+    def _given_centres(self, tree: CFTree) -> np.ndarray:
+        width = 2 if tree.metric == "geographic" else tree.n_features
+        rows = Rows(check_centres("init", self.init, self.n_clusters, width))
+        rows.name, rows.metric = "init", tree.metric
+        return np.concatenate([chunk.X for chunk in rows.chunks()])
+
     def fit(
         self,
         tree: CFTree,
@@ -122,11 +129,14 @@ class KMeans:
             runs = range(self._n_runs)
             starts = (draw_seeds(self.init, tree, features, k, rng) for _ in runs)
         else:
-            starts = [check_centres("init", self.init, self.n_clusters, features.n_features)[:k]]
+            starts = [self._given_centres(tree)[:k]]
         run = best_run(features, starts, n_threads, max_iter, self.tol, may_swap=is_drawn)
+        labels = run.labels
+        if tree.metric != "euclidean" and run.n_iter < max_iter:
+            labels = by_direction(labels, features, n_threads)
         model = Centres.of(
             features,
-            run.labels,
+            labels,
             tree.outliers(),
             n_threads,
             self.n_clusters,

@@ -18,6 +18,7 @@ import numpy as np
 from birch import _checks
 from birch._cluster import drawing
 from birch._cluster.centres import Centres
+from birch._cluster.directions import by_direction
 from birch._cluster.nearest import nearest
 from birch._core.bindings import py_clusters
 from birch._input.rows import Rows
@@ -175,6 +176,8 @@ def _improved(model: Centres, drawn: ClusterFeatures, n_threads: int, max_iter: 
         return model
     start = model.clusters._spherical_table()
     labels, cost, n_iter = py_clusters.improve(drawn._table, start, n_threads, max_iter)
+    if model.metric != "euclidean":
+        labels = by_direction(labels, drawn, n_threads)
     found, clusters = drawn.grouped(labels), model.clusters[:]
     clusters._table[:, : start.shape[1]] = found._table
     return replace(model, clusters=clusters, inertia=cost, n_iter=model.n_iter + n_iter)
