@@ -46,9 +46,12 @@ class Partitions:
 
     def labels(self, task: Callable[..., np.ndarray], *shared: Any) -> Any:
         """Return ``task(rows, *shared)`` lazily: an array, or a series with the frame's index."""
-        X, job = self._X, self._job(task, shared)
-        if is_frame(X):
-            return X.map_partitions(_label_frame, job, meta=(None, np.intp))
+        X = self._X
+        if is_frame(X):  # some releases of Dask would pass a Delayed on as it is
+            return X.map_partitions(
+                _label_frame, _Job(task, shared, self.columns), meta=(None, np.intp)
+            )
+        job = self._job(task, shared)
         return da.concatenate(
             [
                 da.from_delayed(dask.delayed(_label)(job, index, part), (size,), np.intp)
