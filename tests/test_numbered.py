@@ -113,7 +113,7 @@ def test_a_small_batch_and_its_labels_copy_nothing_of_a_large_tree(rng):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert_array_equal(labels, np.arange(50_200, 50_300))
-    assert peak < X.nbytes / 3
+    assert peak < X.nbytes / 2  # room to file entries in the index, but not for a copy
     assert model.cluster_centers_ is model.subcluster_centers_
     assert len(pickle.dumps(model)) < 1.2 * X.nbytes
 

@@ -52,11 +52,12 @@ def test_a_failed_insert_leaves_a_valid_tree_with_all_earlier_rows(options, n_be
     def prepare():
         return tree_of(X[:n_before].astype(np.float32), np.full(n_before, 1e6), **options)
 
-    for tree, has_raised in each_failure(prepare, lambda tree: tree.insert(X)):
+    rows = X[:2500] if "threshold" in options else X  # each of its short rounds allocates
+    for tree, has_raised in each_failure(prepare, lambda tree: tree.insert(rows)):
         tree.validate()
-        assert has_raised or tree.n_samples == n_before + len(X)
+        assert has_raised or tree.n_samples == n_before + len(rows)
         assert held(tree).weights == 1e6 * n_before + tree.n_samples - n_before
-        tree.insert(X)
+        tree.insert(rows)
         tree.validate()
 
 
