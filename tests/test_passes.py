@@ -141,3 +141,15 @@ def test_the_sample_is_uniform_whatever_the_cut(n):
         assert len(set(taken)) == min(n, 2048)
         for groups in taken * 4 // n, taken % 4:
             assert_allclose(np.bincount(groups.astype(int)) / len(taken), 0.25, atol=0.03)
+
+
+def test_a_fine_summary_does_not_excuse_a_start_that_a_wide_column_misled():
+    scores = []
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        y = rng.integers(3, size=6000)
+        X = np.column_stack([rng.normal(0, 30, len(y)), 7 * y + rng.normal(size=len(y))])
+        models = birch.BirchGaussianMixture(3), GaussianMixture(3)
+        scores.append([ari(y, m.set_params(random_state=seed).fit_predict(X)) for m in models])
+    ours, theirs = np.mean(scores, axis=0)
+    assert ours > max(theirs, 0.8)

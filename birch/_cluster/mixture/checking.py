@@ -32,9 +32,11 @@ def summary_held(mixture: Gaussians, entries: em.Entries, sample: Sample) -> boo
     with np.errstate(over="ignore", invalid="ignore"):
         hidden = entries.spreads * precisions.reshape(len(precisions), -1)[labels]
         hidden = np.average(hidden, axis=0, weights=entries.weights).reshape(d, -1).sum(axis=1)
-    if hidden.max() <= FINE_SHARE:
-        return True
-    scores = mixture.scores(sample.X, entries.n_threads)
+    return bool(hidden.max() <= FINE_SHARE) or _is_clear(mixture, sample, entries.n_threads)
+
+
+def _is_clear(mixture: Gaussians, sample: Sample, n_threads: int) -> bool:
+    scores = mixture.scores(sample.X, n_threads)
     normalise(scores)
     entropy = np.sum(sample.weights * entr(scores).sum(axis=1))
     return bool(entropy < _CLEAR_ENTROPY * sample.weights.sum())
@@ -55,6 +57,8 @@ def rival_in_standard_units(
     variances = points.total().covariances[0]
     varying = variances[variances > 0]
     if len(varying) == 0 or varying.max() < _UNLIKE_SCALES * varying.min():
+        return None
+    if _is_clear(mixture, sample, n_threads):  # components that cut up one group would overlap
         return None
     offsets, rng = (points.means - points.means[0])[:, variances > 0], np.random.RandomState(0)
     scales = varying

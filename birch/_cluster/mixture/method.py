@@ -113,7 +113,7 @@ class ExpectationMaximisation:
         maximise: em.Maximiser,
         rereading: passes.Rereading,
     ) -> em.Run | None:
-        """Return a better run on the rows, or None if the summary held."""
+        """Return a better run on the rows, or None if the summary and the start held."""
         source, sample = rereading.source, rereading.sample
         assert sample is not None
         expect, is_given = partial(em.expect_source, source), self.means_init is not None
@@ -124,7 +124,8 @@ class ExpectationMaximisation:
             start = self._with_given(maximise(sums), rereading.n_threads)
             found = em.climb(expect, maximise, start, self.max_iter, self.tol)
         elif summary_held(run.mixture, entries, sample):
-            return None
+            if is_given:
+                return None
         elif steps_left := self.max_iter - len(run.bounds):
             more = em.climb(expect, maximise, run.mixture, steps_left, self.tol)
             if more.bounds[-1] - more.bounds[0] >= self.tol:
