@@ -7,3 +7,5 @@ myst_heading_anchors = 2
 autodoc_typehints = "none"
 autodoc_member_order = "bysource"
 napoleon_use_ivar = True
+# Shapes such as (n_clusters, n_features) are taken for links, and two classes have that attribute.
+suppress_warnings = ["ref.python"]
