@@ -64,14 +64,14 @@ def read(cftree):
     assert api.snapshot_new(api.tree_borrow(cftree), &snapshot) == 0
     assert api.statistics(snapshot, &about, sizeof(about)) == 0
     cdef double[:, ::1] subclusters = np.empty((about.n_subclusters, about.feature_size))
-    cdef double[:, ::1] outliers = np.empty((about.n_outliers, about.feature_size))
+    cdef double[:, ::1] outliers = np.empty((about.n_outliers + 1, about.feature_size))
     assert api.copy_subclusters(snapshot, &subclusters[0, 0]) == 0
     assert api.copy_outliers(snapshot, &outliers[0, 0]) == 0
     assert api.node(snapshot, -1, &node) == api.node(snapshot, 10**12, &node) != 0
     leaves = leaves_under(snapshot, about.root)
     api.snapshot_free(snapshot)
     statistics = dict(about, nbytes=api.tree_nbytes(api.tree_borrow(cftree)))
-    return statistics, subclusters.base, outliers.base, leaves
+    return statistics, subclusters.base, outliers.base[:-1], leaves
 
 
 def cluster(const double[:, ::1] table, d, covariance, k, linkage, refine):
