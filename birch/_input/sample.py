@@ -34,12 +34,10 @@ class Sample:
     @classmethod
     def of(cls, rows: Rows) -> Self:
         """Return the sample that following these rows would have given. They are one chunk."""
-        rows.listeners = []
+        rows.listeners = []  # those of the scan, which is over
         [chunk] = rows.chunks()
         sample = cls(chunk.X.shape[1])
-        sample.follow(rows)
-        while rows.listeners:
-            rows.listeners.pop()(chunk)
+        sample._take(sample._allot(rows.n_rows), chunk)
         return sample
 
     @property
@@ -52,13 +50,18 @@ class Sample:
 
     def follow(self, rows: Rows) -> None:
         """Take a share of the rows when they are next read."""
-        entering, places = _replacements(len(self._X))
-        own = slice(*np.searchsorted(entering, [self.n_seen, self.n_seen + rows.n_rows]))
-        if own.start < own.stop:
-            occupants = np.full(len(self._X), -1)
-            np.maximum.at(occupants, places[own], entering[own] - self.n_seen)
+        occupants = self._allot(rows.n_rows)
+        if len(occupants):
             rows.listeners.append(partial(self._take, occupants))
-        self.n_seen += rows.n_rows
+
+    def _allot(self, n_rows: int) -> np.ndarray:
+        """Count in some rows. Return which takes each place, or -1; nothing if none enters."""
+        entering, places = _replacements(len(self._X))
+        own = slice(*np.searchsorted(entering, [self.n_seen, self.n_seen + n_rows]))
+        occupants = np.full(len(self._X) if own.start < own.stop else 0, -1)
+        np.maximum.at(occupants, places[own], entering[own] - self.n_seen)
+        self.n_seen += n_rows
+        return occupants
 
     def _take(self, occupants: np.ndarray, chunk: Chunk) -> None:
         places = np.flatnonzero((chunk.span.start <= occupants) & (occupants < chunk.span.stop))
