@@ -5,6 +5,7 @@ still counts once.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,7 @@ def build_tree(X: Any, sample_weight: Any = None, **tree_parameters: Any) -> CFT
     """
     source = _DaskSource(X, sample_weight)
     empty = CFTree(source.columns.count, **tree_parameters)  # and bad parameters are refused here
-    scan = scan_source(source, tree_parameters)
+    scan = scan_source(source, partial(CFTree, **tree_parameters))
     return empty if scan is None else scan.tree
 
 

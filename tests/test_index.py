@@ -50,3 +50,11 @@ def test_float32_rows_find_what_their_float64_copies_do(rng, d):
     X = (points[:900] + rng.normal(0, 0.1, (900, d))).astype(np.float32)
     index = PointIndex(points)
     assert_array_equal(index.nearest(X, 0, 10**9), index.nearest(X.astype(np.float64), 0))
+
+
+@pytest.mark.parametrize("d", [40, 300])
+def test_points_and_rows_beyond_the_grid_of_codes_are_found(rng, d):
+    points = rng.standard_t(1.5, size=(5000, d))
+    X = points[:400] + rng.standard_t(1.5, size=(400, d)) * rng.choice([0.01, 1, 30], (400, 1))
+    found, _ = PointIndex(points).nearest(X, 2, 10**9)
+    assert_array_equal(found, cdist(X, points, "sqeuclidean").argmin(axis=1))

@@ -77,14 +77,15 @@ def test_hartigans_moves_beat_a_fixed_point_of_lloyd_at_any_size(rng, n, d, k):
     X = rng.normal(size=(n, d))
     fixed = KMeans(k, n_init=1, tol=0, random_state=0).fit(X)
     start = ClusterFeatures.from_points(X).grouped(fixed.labels_)
-    labels, cost, _ = improve(ClusterFeatures.from_points(X)._table, start._table, 1)
+    labels, clusters, _ = improve(ClusterFeatures.from_points(X)._table, start._table, 1, 1000)
+    cost = clusters[:, 1].sum()
     assert cost == pytest.approx(sse(X, labels))
     assert cost < 0.995 * fixed.inertia_
 
 
 def improved(X, start):
     features = ClusterFeatures.from_points(X)
-    return improve(features._table, features.grouped(start)._table, 1)[0]
+    return improve(features._table, features.grouped(start)._table, 1, 1000)[0]
 
 
 @pytest.mark.parametrize("seed", range(4))

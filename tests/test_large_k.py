@@ -30,12 +30,12 @@ def model_of(name, k=K, **options):
 
 @pytest.mark.parametrize("k", [2, 5, 300])
 @pytest.mark.parametrize("d", [1, 7, 70])
-def test_among_few_cells_the_lists_are_the_nearest_centres(rng, d, k):
+def test_among_few_cells_the_lists_begin_with_the_nearest_centres(rng, d, k):
     points, centres = rng.normal(size=(401, d)), rng.normal(size=(k, d))
     lists, squares = shortlists(points, centres, 2), cdist(points, centres, "sqeuclidean")
     assert np.all(lists[:, k:] == -1)
-    found = np.take_along_axis(squares, lists[:, :k], axis=1)
-    assert found == pytest.approx(np.sort(squares)[:, :8], rel=1e-3, abs=1e-5)
+    found = np.take_along_axis(squares, lists[:, :2], axis=1)
+    assert found == pytest.approx(np.sort(squares)[:, :2], rel=0.02 if d > 32 else 1e-3, abs=1e-5)
 
 
 @pytest.mark.parametrize(("d", "spread"), [(2, 10), (8, 1), (64, 0.3), (64, 10)])
@@ -55,9 +55,9 @@ def test_lists_begin_with_a_centre_nearly_as_near_as_any(rng, d, spread, offset)
 def test_swaps_find_every_clear_group_from_a_random_start(d, seed):
     rows, y = blobs(15_000, d, 1000, seed, spread=1000 / d)
     features = ClusterFeatures.from_points(rows)
-    labels, cost, _ = improve(features._table, features[:1000]._table, 2)
+    labels, clusters, _ = improve(features._table, features[:1000]._table, 2, 1000)
     assert ari(y, labels) > 0.995
-    assert cost == pytest.approx(sse(rows, labels))
+    assert clusters[:, 1].sum() == pytest.approx(sse(rows, labels))
 
 
 def test_overlapping_groups_are_found_as_kmeans_finds_them():
@@ -74,6 +74,21 @@ def test_overlapping_groups_are_found_as_kmeans_finds_them():
 def test_the_rounds_go_on_while_wide_groups_are_still_forming(seed):
     rows, y = blobs(40_000, 128, 1000, seed, spread=0.55)
     assert ari(y, model_of("Birch", 1000).fit_predict(rows)) > 0.87  # KMeans has about 0.82
+
+
+@both
+@pytest.mark.parametrize("seed", range(2))
+def test_one_scan_keeps_overlapping_wide_groups_apart(name, seed):
+    rows, y = blobs(50_000, 128, 500, seed, spread=0.5)
+    model = model_of(name, 500).fit_batches(iter(np.split(rows, 10)))
+    assert ari(y, model.predict(rows)) > 0.85  # narrow nodes give 0.25
+
+
+@pytest.mark.parametrize("k", [500, 501])
+def test_one_scan_leaves_enough_subclusters_just_after_a_rebuild(k):
+    model = model_of("Birch", k, compute_labels=False)
+    batches = np.split(blobs(3000, 64, k, spread=5)[0], range(1000, 3000, 50))
+    assert min(model.partial_fit(batch).tree_.n_subclusters for batch in batches) >= k
 
 
 @both
@@ -142,7 +157,7 @@ def test_any_failed_allocation_is_a_memory_error(k):
     for nth in count(1):
         fail_allocation(nth)
         try:
-            improve(table, table[:k], 1)
+            improve(table, table[:k], 1, 1000)
         except MemoryError:
             continue
         finally:
@@ -164,3 +179,18 @@ def test_many_numbers_are_matched_without_a_table(rng, n_previous):
     numbers = matching_numbers(centres, previous, 1)
     assert_array_equal(np.sort(numbers), np.arange(3000))
     assert_array_equal(numbers[: len(stayed)], stayed)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("k", [20, K])
+def test_rows_are_improved_as_their_features_would_be(rng, dtype, k):
+    rows, weights = X[:3000].astype(dtype), rng.uniform(0.5, 2, 3000)
+    table = ClusterFeatures.from_points(rows, weights)._table
+    of_rows, of_features = (improve(given, table[:k], 2, 50) for given in ((rows, weights), table))
+    assert_array_equal(of_rows[0], of_features[0])
+    assert of_rows[1] == pytest.approx(of_features[1])
+
+
+@pytest.mark.parametrize("max_iter", [1, 3])
+def test_max_iter_bounds_the_steps_on_the_sphere(max_iter):
+    assert model_of("BirchKMeans", metric="cosine", max_iter=max_iter).fit(X).n_iter_ <= max_iter

@@ -11,10 +11,10 @@ from birch import _checks
 from birch._cluster import dendrogram, lengths, passes
 from birch._cluster.centres import Centres, Hierarchy
 from birch._cluster.count import find_count
-from birch._cluster.directions import by_direction
+from birch._cluster.improving import improve, in_metric
 from birch._cluster.nearest import nearest
 from birch._cluster.numbering import close_holes
-from birch._core.bindings import py_arrays, py_clusters
+from birch._core.bindings import py_arrays
 from birch._summary.features import ClusterFeatures
 from birch._summary.tree import CFTree
 
@@ -165,10 +165,8 @@ class Agglomeration:
         entries, merges = self._start(tree, fine, fine is subclusters, n_threads)
         labels, hierarchy = self._cut(entries, merges, tree.n_samples)
         if self._is_refined and labels.max() >= 0:
-            start = entries.grouped(labels)._spherical_table()
-            entries, labels = fine, py_clusters.improve(fine._table, start, n_threads)[0]
-            if tree.metric != "euclidean":
-                labels = by_direction(labels, fine, n_threads)
+            run = improve(fine, entries.grouped(labels), n_threads)
+            entries, labels = fine, in_metric(run, fine, tree.metric, n_threads).labels
             if fine is not subclusters:  # the light entries join the nearest centre
                 entries, labels = fine.grouped(labels), np.arange(labels.max() + 1)
         if entries is not subclusters:

@@ -42,4 +42,4 @@ def cut_at_diameter(merges: np.ndarray, features: ClusterFeatures, diameter: flo
 def all_nodes(merges: np.ndarray, features: ClusterFeatures) -> ClusterFeatures:
     """Return the spherical feature of each node of a dendrogram, as SciPy numbers them."""
     table = py_linkage.merged_features(merges, features._table, features.n_features)
-    return ClusterFeatures._wrap(table, features.n_features, "spherical")
+    return ClusterFeatures._of_spherical(table)

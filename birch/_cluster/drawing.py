@@ -1,4 +1,4 @@
-"""Draw as many of the rows as the clusters need and memory allows, to be fitted as features."""
+"""Draw as many of the rows as the clusters need and memory allows, to be fitted in memory."""
 
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -6,8 +6,9 @@ from functools import partial
 import numpy as np
 
 from birch._cluster.centres import Centres
+from birch._cluster.improving import Points
 from birch._input.rows import Chunk, Rows
-from birch._input.sources import Source
+from birch._input.sources import ArraySource, Source
 from birch._summary.features import ClusterFeatures
 
 # Rows per cluster on which swaps are tried: enough to tell two groups from one in many dimensions.
@@ -21,7 +22,7 @@ _SURE_DRAWS = 4  # a cluster that expects fewer drawn rows may get none
 _Drawn = list[tuple[np.ndarray, np.ndarray]]  # weights and rows
 
 
-def draw_for_few(model: Centres, source: Source) -> ClusterFeatures:
+def draw_for_few(model: Centres, source: Source) -> Points:
     """Draw a share of the rows in which light clusters are well represented."""
     (k, d), weights = model.means.shape, model.clusters.weights
     n_wanted = min(max(max(_SWAP_ROWS, 2 * d) * k, _FEWEST_SWAP_ROWS), _MOST_SWAP_VALUES // d)
@@ -35,12 +36,22 @@ def share_for_many(model: Centres, n_rows: int) -> float:
     return min(n_wanted / n_rows, 1)
 
 
-def draw_for_many(model: Centres, source: Source, n_rows: int) -> ClusterFeatures:
+def draw_for_many(model: Centres, source: Source, n_rows: int) -> Points:
     """Draw by weight alone. The lightest clusters' entries go along, so no rare group is lost."""
     share, weights = share_for_many(model, n_rows), model.clusters.weights
+    if share == 1 and model.radius_factor is None and isinstance(source, ArraySource):
+        return source.apply(_all_rows, "sample")
     rate = share * n_rows / weights.sum() if share < 1 else _EVERY_ROW
     is_light = weights < _SURE_DRAWS / rate
     return _draw(model, source, rate, model.subclusters[is_light[model.subcluster_labels]])
+
+
+def _all_rows(rows: Rows) -> Points:
+    """An array that the core can read as it is is not copied."""
+    [(_, X, weights)] = rows.chunks(rows.n_rows)
+    if weights is None:
+        return Points(X, np.ones(len(X)))
+    return Points(X, weights) if weights.all() else Points(X[weights > 0], weights[weights > 0])
 
 
 def _rated_chunks(
@@ -74,12 +85,9 @@ def _join_drawn(*parts: _Drawn) -> _Drawn:
 
 def _draw(
     model: Centres, source: Source, rates: np.ndarray | float, kept: ClusterFeatures
-) -> ClusterFeatures:
-    """Return the `kept` features, followed by one for each drawn row."""
+) -> Points:
+    """Return the means of the `kept` features, followed by the drawn rows."""
     pieces = source.read(partial(_draw_rows, model, rates), _join_drawn, "sample")
+    dtype = np.result_type(*{X.dtype for _, X in pieces})
     weights, means = zip((kept.weights, kept.means), *pieces, strict=True)
-    drawn = ClusterFeatures._zeros(sum(map(len, weights)), kept.n_features, "spherical")
-    np.concatenate(weights, out=drawn.weights)
-    np.concatenate(means, out=drawn.means)
-    drawn.sse[: len(kept)] = kept.sse
-    return drawn
+    return Points(np.ascontiguousarray(np.concatenate(means, dtype=dtype)), np.concatenate(weights))

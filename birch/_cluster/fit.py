@@ -10,7 +10,7 @@ import numpy as np
 from birch import _checks
 from birch._cluster.centres import TreeCentres
 from birch._cluster.numbering import matching_numbers
-from birch._cluster.passes import Rereading, moving_passes
+from birch._cluster.passes import Rereading, moving_passes, options_for_one_scan
 from birch._core.bindings import py_arrays
 from birch._input.columns import Columns
 from birch._input.rows import Rows
@@ -41,8 +41,8 @@ M = TypeVar("M", bound=Model)
 class Method(Protocol):
     """A way to cluster a summary: a dataclass of the estimator's parameters that it needs.
 
-    It may also have ``adjusted_options(options, n_features)``, for the last word on a new tree, and
-    ``shows_the_tree``, if its clusters can be the subclusters just as they are.
+    It may also have ``expected_clusters`` and ``adjusted_options(options, n_features)``, which
+    shape a new tree, and ``shows_the_tree``, if its clusters can be the subclusters as they are.
     """
 
     @property
@@ -143,7 +143,7 @@ def _checked_subclusters(features: ClusterFeatures) -> ClusterFeatures:
     return features
 
 
-def tree_options_for(method: Method, given: dict[str, Any]) -> dict[str, Any]:
+def new_tree(method: Method, given: dict[str, Any], may_reread: bool, n_features: int) -> CFTree:
     """Resolve the options whose "auto" depends on what is to be done with the tree."""
     options = dict(given)
     if _checks.is_auto(given["covariance"]):
@@ -152,10 +152,8 @@ def tree_options_for(method: Method, given: dict[str, Any]) -> dict[str, Any]:
     fewest = method.fewest_subclusters
     if _checks.is_auto(given["max_subclusters"]) and not has_own_bound and fewest is not None:
         options["max_subclusters"] = max(DEFAULT_SUBCLUSTERS, fewest)
-    return options
-
-
-def new_tree(method: Method | None, options: dict[str, Any], n_features: int) -> CFTree:
+        if not may_reread and given["page_size"] is given["branching_factor"] is None:
+            options |= options_for_one_scan(getattr(method, "expected_clusters", 1), n_features)
     adjusted = getattr(method, "adjusted_options", None)
     return CFTree(n_features, **(adjusted(options, n_features) if adjusted else options))
 
@@ -193,10 +191,9 @@ def _join_scans(*scans: Scan | None) -> Scan | None:
 
 
 def scan_source(
-    source: Source, options: dict[str, Any], is_sampled: bool = False, method: Method | None = None
+    source: Source, make_tree: Callable[[int], CFTree], is_sampled: bool = False
 ) -> Scan | None:
     """Phase 1. Return None if there are no rows."""
-    make_tree = partial(new_tree, method, options)
     return source.read(partial(_scan, make_tree, is_sampled), _join_scans, "tree")
 
 
@@ -211,7 +208,8 @@ def fit_source(source: Source, method: Method, options: dict[str, Any], n_thread
     is_sampled = method.checks_itself and source.is_cheap_to_reread
     # Most fits never look at their sample, and a small array is soon read again if they do.
     small = source.rows if isinstance(source, ArraySource) and source.rows.is_small else None
-    scan = scan_source(source, options, is_sampled and small is None, method)
+    make_tree = partial(new_tree, method, options, is_sampled)
+    scan = scan_source(source, make_tree, is_sampled and small is None)
     if scan is None:
         raise ValueError("The batches hold no rows.")
     source.metric = scan.tree.metric

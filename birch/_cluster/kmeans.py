@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state
@@ -10,7 +10,7 @@ from sklearn.utils import check_random_state
 from birch import _checks
 from birch._cluster import passes
 from birch._cluster.centres import Centres
-from birch._cluster.directions import by_direction
+from birch._cluster.improving import MOST_STEPS, Run, improve, in_metric
 from birch._cluster.seeding import SEEDINGS, draw_seeds
 from birch._core.bindings import py_clusters
 from birch._input.rows import Rows, as_matrix
@@ -20,17 +20,11 @@ from birch._summary.tree import CFTree
 _AUTO_RUNS = 10  # among few clusters. Among many, luck averages out, and all runs end alike
 
 
-class Run(NamedTuple):
-    labels: np.ndarray
-    cost: float
-    n_iter: int
-
-
 def best_run(
     features: ClusterFeatures,
     starts: Iterable[np.ndarray],
     n_threads: int,
-    max_iter: int = passes.MOST_STEPS,
+    max_iter: int = MOST_STEPS,
     tol: float = 1e-4,
     may_swap: bool = True,
 ) -> Run:
@@ -43,19 +37,16 @@ def best_run(
     records, least = [], np.inf
     for start in starts:
         if may_swap and len(start) >= py_clusters.MANY:  # Lloyd's steps among all would not pay
-            seeds = ClusterFeatures(np.ones(len(start)), start)._table
-            records.append(Run(*py_clusters.improve(features._table, seeds, n_threads, max_iter)))
+            seeds = ClusterFeatures(np.ones(len(start)), start)
+            records.append(improve(features, seeds, n_threads, max_iter))
             continue
-        run = Run(*py_clusters.lloyd(features._table, start, max_iter, tolerance, n_threads))
+        run = Run.of(*py_clusters.lloyd(features._table, start, max_iter, tolerance, n_threads))
         if records and run.cost >= least:
             continue
         least = run.cost
         if may_swap and run.n_iter < max_iter:
-            clusters, steps_left = features.grouped(run.labels), max_iter - run.n_iter
-            better = py_clusters.improve(
-                features._table, clusters._spherical_table(), n_threads, steps_left
-            )
-            run = Run(*better[:2], run.n_iter + better[2])
+            better = improve(features, run.clusters, n_threads, max_iter - run.n_iter)
+            run = better._replace(n_iter=run.n_iter + better.n_iter)
         records.append(run)
     return min(records, key=lambda run: run.cost)
 
@@ -95,8 +86,12 @@ class KMeans:
         check_random_state(self.random_state)
 
     @property
+    def expected_clusters(self) -> int:
+        return int(self.n_clusters)
+
+    @property
     def fewest_subclusters(self) -> int:
-        return passes.fewest_subclusters(int(self.n_clusters))
+        return passes.fewest_subclusters(self.expected_clusters)
 
     @property
     def checks_itself(self) -> bool:
@@ -131,12 +126,10 @@ class KMeans:
         else:
             starts = [self._given_centres(tree)[:k]]
         run = best_run(features, starts, n_threads, max_iter, self.tol, may_swap=is_drawn)
-        labels = run.labels
-        if tree.metric != "euclidean" and run.n_iter < max_iter:
-            labels = by_direction(labels, features, n_threads)
+        run = in_metric(run, features, tree.metric, n_threads, max_iter)
         model = Centres.of(
             features,
-            labels,
+            run.labels,
             tree.outliers(),
             n_threads,
             self.n_clusters,

@@ -10,7 +10,7 @@ import numpy as np
 
 from birch._cluster.nearest import nearest_with_squares, squared_spacings
 from birch._core.bindings import py_arrays
-from birch._core.bindings.py_index import FEWEST_INDEXED, PointIndex
+from birch._core.bindings.py_index import PointIndex, repays_index
 from birch._input.rows import Chunk, Rows
 from birch._summary.features import ClusterFeatures
 
@@ -18,8 +18,11 @@ from birch._summary.features import ClusterFeatures
 _WORK_PER_VALUE = 512
 _SEARCH_ROWS, _TABLE_ROWS = 256, 64  # multiples of the rows in the kernels' tiles
 # Guessing a row's centre from a quarter of its features adds a pass over the row, which pays
-# only where the search is the greater cost, and where most guesses are then confirmed.
-_GUESSED_FEATURES, _GUESSED_CENTRES, _CONFIRMED_SHARE = 32, 24, 0.7
+# only where the search is the greater cost, and where most guesses are then confirmed. Among more
+# centres the index is quicker.
+_GUESSED_FEATURES, _GUESSED_CENTRES, _CONFIRMED_SHARE = 32, range(24, 1024), 0.7
+_SAFE_SHARE = 0.2499  # of a squared spacing: a quarter, less a margin for rounding
+_COMPACT_SHARE = 0.8  # of that, for a cluster's squared radius, so that its outer rows are safe too
 _ROWS_PER_SPACING = 16  # finding the spacings costs about as much as labelling 4k rows
 _ORDINARY_WEIGHT = 0.25  # of the typical row's cluster; a lighter cluster may be made of anomalies
 
@@ -102,10 +105,10 @@ class CentreModel:
         By the triangle inequality it is, within half the distance to the next centre.
         """
         (k, d), weights = self.means.shape, self.clusters.weights
-        if d < _GUESSED_FEATURES or k < _GUESSED_CENTRES or n_rows < _ROWS_PER_SPACING * k:
+        if d < _GUESSED_FEATURES or k not in _GUESSED_CENTRES or n_rows < _ROWS_PER_SPACING * k:
             return None
-        safe = self.squared_spacings * 0.2499  # a quarter, less a margin for rounding
-        is_compact = self.clusters.sse < 0.8 * safe * weights  # so that the outer rows are too
+        safe = self.squared_spacings * _SAFE_SHARE
+        is_compact = self.clusters.sse < _COMPACT_SHARE * safe * weights
         return safe if weights[is_compact].sum() > _CONFIRMED_SHARE * weights.sum() else None
 
     @cached_property
@@ -120,8 +123,8 @@ class CentreModel:
     def place(self, rows: Rows, with_squares: bool, out: Any = None) -> Iterator[Placed]:
         """Yield each chunk's clusters, however far the rows lie. `out` may hold all the labels."""
         is_direct = not self.labels_by_subcluster and len(self.clusters) > 0
-        is_indexed = not is_direct or len(self.clusters) >= FEWEST_INDEXED
-        safe = None if is_indexed else self._safe_squares(rows.n_rows)
+        safe = self._safe_squares(rows.n_rows) if is_direct else None
+        is_indexed = not is_direct or (safe is None and repays_index(self.means))
         for chunk in rows.chunks() if is_indexed else search_chunks(rows, self.means):
             X = chunk.X
             labels = np.empty(len(X), dtype=np.intp) if out is None else out[chunk.span]

@@ -18,7 +18,7 @@ import numpy as np
 from birch import _checks
 from birch._cluster import drawing
 from birch._cluster.centres import Centres
-from birch._cluster.directions import by_direction
+from birch._cluster.improving import MOST_STEPS, Points, improve, in_metric
 from birch._cluster.nearest import nearest
 from birch._core.bindings import py_clusters
 from birch._input.rows import Rows
@@ -29,13 +29,16 @@ from birch._summary.features import ClusterFeatures
 SUBCLUSTERS_PER_CLUSTER = 20  # by default; fewer cost SSE, and more cost time for little gain
 # A large summary takes longer to build than the rows take to mend a small one.
 _LARGE_SUMMARY, _FEWEST_PER_CLUSTER = 4096, 4
+# Below either, the widest nodes gained under 0.01 of ARI on overlapping groups.
+_MISLEADING_CLUSTERS, _MISLEADING_FEATURES = 128, 48
+_WIDEST_NODE, _ONE_NODE = 1024, 1000
+_ONE_SCAN_PER_CLUSTER = 3  # a rebuild of several nodes may leave under half of the entries
 # Where the summary held, the drift was under 0.1%; where labels suffered, from 0.3% to 30%.
 _CRUDE_DRIFT = 2e-3
 _SETTLED_DRIFT = 5e-5  # the steps that would follow change hardly a label
 _LOST_DRIFT = 5e-3  # from here on, whole groups may have been missed, which steps cannot mend
 FINE_SHARE = 0.2  # of the clusters' SSE: entries that hide less are as good as the rows
 _CLEAR_SPACING = 12  # deviations within an entry: no entry straddles a border half as far away
-MOST_STEPS = 300  # as KMeans allows
 _NOISE_RADII = 2.0  # the paper's bound for discarding a row in phase 4
 _UNSAFE_SHARE = 0.02  # of the rows may lie over halfway to the next centre, if the summary held
 _AMPLE_SHARE = 0.5  # of the rows; once these are fitted, a pass over all costs more than it gains
@@ -61,6 +64,15 @@ def fewest_subclusters(n_clusters: int) -> int:
     return max(ample, _FEWEST_PER_CLUSTER * n_clusters)
 
 
+def options_for_one_scan(n_clusters: int, n_features: int) -> dict[str, Any]:
+    """Among many groups of wide rows, each level of the tree misleads some rows, and only a pass
+    over them mends that. Without one, take the widest nodes, and if possible a single one."""
+    if n_clusters < _MISLEADING_CLUSTERS or n_features < _MISLEADING_FEATURES:
+        return {}
+    budget = _ONE_NODE if 2 * n_clusters <= _ONE_NODE else _ONE_SCAN_PER_CLUSTER * n_clusters
+    return {"branching_factor": _WIDEST_NODE, "max_subclusters": budget}
+
+
 def check_passes(refine_passes: Any) -> None:
     if not _checks.is_auto(refine_passes):
         _checks.integer("refine_passes", refine_passes, 0)
@@ -83,7 +95,7 @@ def _sum_rows(
     sums = ClusterFeatures._zeros(model.n_clusters, model.clusters.n_features, covariance)
     for rows in parts:
         for chunk, labels, _ in model.label_chunks(rows, False):
-            sums._add_rows(chunk.X, chunk.weights, labels)
+            sums._add_rows(chunk.X, chunk.weights, labels, rows.n_threads)
     return sums
 
 
@@ -171,16 +183,13 @@ def _may_be_crude(model: Centres, rereading: Rereading) -> bool:
     return bool(np.sum(scales * (shifts - chance)) + 2 * doubt > _CRUDE_DRIFT or unseen > 0.5)
 
 
-def _improved(model: Centres, drawn: ClusterFeatures, n_threads: int, max_iter: int) -> Centres:
-    if len(drawn) < 2 * len(model.clusters):
+def _improved(model: Centres, drawn: Points, n_threads: int, max_iter: int) -> Centres:
+    if len(drawn.weights) < 2 * len(model.clusters):
         return model
-    start = model.clusters._spherical_table()
-    labels, cost, n_iter = py_clusters.improve(drawn._table, start, n_threads, max_iter)
-    if model.metric != "euclidean":
-        labels = by_direction(labels, drawn, n_threads)
-    found, clusters = drawn.grouped(labels), model.clusters[:]
-    clusters._table[:, : start.shape[1]] = found._table
-    return replace(model, clusters=clusters, inertia=cost, n_iter=model.n_iter + n_iter)
+    run = improve(drawn, model.clusters, n_threads, max_iter)
+    run, clusters = in_metric(run, drawn, model.metric, n_threads, max_iter), model.clusters[:]
+    clusters._table[:, : run.clusters._table.shape[1]] = run.clusters._table
+    return replace(model, clusters=clusters, inertia=run.cost, n_iter=model.n_iter + run.n_iter)
 
 
 def _mend_few(

@@ -3,7 +3,10 @@ levels = {'baseline': []}
 if host_machine.cpu_family() == 'x86_64'
   levels += {
     'avx2': [gnu + '-mavx2', gnu + '-mfma'],
-    'avx512': [gnu + '-mavx512f', gnu + '-mavx512dq', gnu + '-mavx512vl', gnu + '-mfma'],
+    'avx512': [
+      gnu + '-mavx512f', gnu + '-mavx512dq', gnu + '-mavx512vl', gnu + '-mavx512bw',
+      gnu + '-mavx512vnni', gnu + '-mfma',
+    ],
   }
 endif
 
@@ -32,7 +35,7 @@ layers = {
   'geometry': {'vectorised': ['limits', 'tables', 'partners', 'grouping', 'sphere', 'euclidean']},
   'search': {
     'portable': ['assign', 'metrics', 'index'],
-    'vectorised': ['nearest', 'frame', 'cells', 'probe', 'exhaustive'],
+    'vectorised': ['nearest', 'frame', 'grids', 'cells', 'probe', 'exhaustive'],
   },
   'nodes': {'portable': ['options', 'pages', 'workspace', 'routing', 'split', 'leaves']},
   'tree': {

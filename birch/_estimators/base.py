@@ -15,7 +15,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from birch import _checks
-from birch._cluster.fit import Fit, M, Method, fit_source, new_tree, tree_options_for
+from birch._cluster.fit import Fit, M, Method, fit_source, new_tree
 from birch._input.columns import Columns
 from birch._input.rows import Rows
 from birch._input.sources import ArraySource, BatchSource, Source
@@ -96,7 +96,7 @@ class TreeEstimator(BaseEstimator, Generic[M]):
                 return self
             source = self._open(X, sample_weight)
             if fit is None:
-                tree = new_tree(method, self._tree_options(method), source.columns.count)
+                tree = new_tree(method, self._tree_options(), False, source.columns.count)
                 fit = Fit(tree, source.columns)
             columns = fit.columns.joined(source.columns, type(self).__name__)
             fit = Fit(fit.tree, columns, numbering=fit.numbering)
@@ -150,14 +150,14 @@ class TreeEstimator(BaseEstimator, Generic[M]):
     def _fit_array(self, X: Any, sample_weight: Any, compute_labels: bool) -> Fit[M]:
         with self._lock():
             method, source = self._checked_method(), self._open(X, sample_weight)
-            fit = fit_source(source, method, self._tree_options(method), self._threads)
+            fit = fit_source(source, method, self._tree_options(), self._threads)
             self._fitted = fit = source.apply(fit.labelled, "labels") if compute_labels else fit
             return fit
 
     def _fit_source(self, source: Source) -> Self:
         with self._lock():
             method = self._checked_method()
-            self._fitted = fit_source(source, method, self._tree_options(method), self._threads)
+            self._fitted = fit_source(source, method, self._tree_options(), self._threads)
         return self
 
     def _method(self) -> Method:
@@ -170,8 +170,8 @@ class TreeEstimator(BaseEstimator, Generic[M]):
         method.check()
         return method
 
-    def _tree_options(self, method: Method) -> dict[str, Any]:
-        return tree_options_for(method, {name: getattr(self, name) for name in TREE_OPTIONS})
+    def _tree_options(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in TREE_OPTIONS}
 
     @property
     def _threads(self) -> int:

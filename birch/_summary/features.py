@@ -101,6 +101,10 @@ class ClusterFeatures:
         return features
 
     @classmethod
+    def _of_spherical(cls, table: np.ndarray) -> Self:
+        return cls._wrap(table, table.shape[1] - _MEAN, "spherical")
+
+    @classmethod
     def _zeros(cls, count: int, n_features: int, covariance: str) -> Self:
         return cls._wrap(
             np.zeros((count, table_width(n_features, covariance))), n_features, covariance
@@ -242,9 +246,12 @@ class ClusterFeatures:
         kind, k = COVARIANCE_CODES[self.covariance], labels.max(initial=-1) + 1
         return self._like(py_arrays.group_features(self._table, self._width, kind, labels, k))
 
-    def _add_rows(self, X: np.ndarray, weights: np.ndarray | None, labels: np.ndarray) -> None:
+    def _add_rows(
+        self, X: np.ndarray, weights: np.ndarray | None, labels: np.ndarray, n_threads: int = 1
+    ) -> None:
         """Add each checked row to the entry of its label, unless that is negative."""
-        py_arrays.group_rows(self._table, COVARIANCE_CODES[self.covariance], X, weights, labels)
+        kind = COVARIANCE_CODES[self.covariance]
+        py_arrays.group_rows(self._table, kind, X, weights, labels, n_threads)
 
     def distances(self, other: "ClusterFeatures", kind: str = "euclidean") -> np.ndarray:
         """Return a distance from each entry to each of ``other``, as a length.
@@ -266,5 +273,5 @@ class ClusterFeatures:
             py_arrays.measure_tables(self._table, other._table, self._width, measure)
         )
 
-    def _spherical_table(self) -> np.ndarray:
-        return np.ascontiguousarray(self._table[:, : _MEAN + self._width])
+    def _spherical(self) -> Self:
+        return self._of_spherical(np.ascontiguousarray(self._table[:, : _MEAN + self._width]))

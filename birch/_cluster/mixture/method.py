@@ -85,7 +85,7 @@ class ExpectationMaximisation:
             start = self._with_given(maximise(clusters), n_threads)
             run = em.climb(entries.expect, maximise, start, self.max_iter, self.tol)
             if rereading is not None and rereading.sample is not None:
-                kmeans = Centres.of(_spherical(features), labels, features[:0], n_threads)
+                kmeans = Centres.of(features._spherical(), labels, features[:0], n_threads)
                 better = self._go_on(run, start, kmeans, entries, maximise, rereading)
                 run, has_read_rows = better or run, has_read_rows or better is not None
             runs.append(run)
@@ -175,10 +175,6 @@ class ExpectationMaximisation:
         return Gaussians.of(
             start.kind, weights, means, start.covariances if covariances is None else covariances
         )
-
-
-def _spherical(features: ClusterFeatures) -> ClusterFeatures:
-    return ClusterFeatures._wrap(features._spherical_table(), features.n_features, "spherical")
 
 
 def _given(name: str, given: Any, default: np.ndarray) -> np.ndarray:

@@ -7,7 +7,8 @@
 #define cpu_has_avx2() (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
 #define cpu_has_avx512()                                                      \
     (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") \
-     && __builtin_cpu_supports("avx512vl"))
+     && __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") \
+     && __builtin_cpu_supports("avx512vnni"))
 #else
 #define cpu_has_avx2() 0
 #define cpu_has_avx512() 0

@@ -44,6 +44,7 @@ typedef double wide_quad __attribute__((vector_size(32)));
 PRIMITIVE vfloat load_floats(const float *p) { return AT(vfloat, p); }
 PRIMITIVE vdouble load_doubles(const double *p) { return AT(vdouble, p); }
 PRIMITIVE vdouble load_widened(const float *p) { return (vdouble){EACH_DOUBLE(p)}; }
+PRIMITIVE vint load_ints(const int32_t *p) { return AT(vint, p); }
 PRIMITIVE void store_floats(float *p, vfloat v) { AT(vfloat, p) = v; }
 PRIMITIVE void store_doubles(double *p, vdouble v) { AT(vdouble, p) = v; }
 PRIMITIVE void store_ints(int32_t *p, vint v) { AT(vint, p) = v; }
@@ -53,6 +54,9 @@ PRIMITIVE vdouble spread_double(double x) { return x - (vdouble){0}; }
 PRIMITIVE vint spread_int(int32_t x) { return x - (vint){0}; }
 PRIMITIVE vint bits_of(vfloat v) { return (vint)v; }
 PRIMITIVE vfloat floats_of(vint v) { return (vfloat)v; }
+PRIMITIVE int32_t word_of_float(float x) { return AT(int32_t, &x); }
+PRIMITIVE float float_of_word(int32_t x) { return AT(float, &x); }
+PRIMITIVE vfloat ints_to_floats(vint v) { return __builtin_convertvector(v, vfloat); }
 PRIMITIVE vfloat abs_floats(vfloat v) { return (vfloat)((vint)v & INT32_MAX); }
 PRIMITIVE vdouble abs_doubles(vdouble v) { return (vdouble)((vlong)v & INT64_MAX); }
 PRIMITIVE vint less_floats(vfloat a, vfloat b) { return a < b; }
@@ -85,6 +89,31 @@ PRIMITIVE vdouble min_doubles(vdouble a, vdouble b) {
 }
 PRIMITIVE vint min_ints(vint a, vint b) { return select_ints(a < b, a, b); }
 PRIMITIVE vint max_ints(vint a, vint b) { return select_ints(a < b, b, a); }
+#endif
+
+/* Add to each lane the four products of its bytes: those of `a` from 0 to 2 * CODE_LIMIT, and those
+ * of `b` within CODE_LIMIT of 0. Without VNNI, two such products must fit in 16 bits. */
+#if VECTOR_BYTES == 64
+enum { CODE_LIMIT = 127 };
+PRIMITIVE vint add_byte_products(vint sums, vint a, vint b) {
+    return (vint)_mm512_dpbusd_epi32((X86_INT)sums, (X86_INT)a, (X86_INT)b);
+}
+#elif VECTOR_BYTES == 32
+enum { CODE_LIMIT = 90 };
+PRIMITIVE vint add_byte_products(vint sums, vint a, vint b) {
+    X86_INT pairs = _mm256_maddubs_epi16((X86_INT)a, (X86_INT)b);
+    return sums + (vint)_mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
+}
+#else
+enum { CODE_LIMIT = 90 };
+typedef int16_t vshort __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint16_t vushort __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint32_t vuint __attribute__((vector_size(VECTOR_BYTES)));
+PRIMITIVE vint add_byte_products(vint sums, vint a, vint b) {
+    vshort low = (vshort)((vushort)a & 255) * ((vshort)((vushort)b << 8) >> 8);
+    vint pairs = (vint)(low + (vshort)((vushort)a >> 8) * ((vshort)b >> 8));
+    return sums + (pairs >> 16) + ((vint)((vuint)pairs << 16) >> 16);
+}
 #endif
 
 /* Fold the lanes pairwise, in an order that the compiler cannot change. */

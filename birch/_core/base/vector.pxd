@@ -6,6 +6,7 @@ cdef extern from "vector.h" nogil:
         FLOAT_LANES
         DOUBLE_LANES
         QUADS
+        CODE_LIMIT
 
     ctypedef float vfloat
     ctypedef double vdouble
@@ -15,6 +16,7 @@ cdef extern from "vector.h" nogil:
     vfloat load_floats(const float*)
     vdouble load_doubles(const double*)
     vdouble load_widened(const float*)
+    vint load_ints(const int32_t*)
     void store_floats(float*, vfloat)
     void store_doubles(double*, vdouble)
     void store_ints(int32_t*, vint)
@@ -24,6 +26,9 @@ cdef extern from "vector.h" nogil:
 
     vint bits_of(vfloat)
     vfloat floats_of(vint)
+    int32_t word_of_float(float)
+    float float_of_word(int32_t)
+    vfloat ints_to_floats(vint)
     vfloat abs_floats(vfloat)
     vdouble abs_doubles(vdouble)
     vint less_floats(vfloat, vfloat)
@@ -37,6 +42,7 @@ cdef extern from "vector.h" nogil:
     vint min_ints(vint, vint)
     vint max_ints(vint, vint)
 
+    vint add_byte_products(vint sums, vint unsigned_bytes, vint signed_bytes)
     float sum_floats(vfloat)
     double sum_doubles(vdouble)
     double least_double(vdouble)

@@ -11,7 +11,7 @@ from birch._core.base.runtime cimport (
 )
 from birch._core.cluster.dendrogram cimport cut_dendrogram
 from birch._core.cluster.linkage cimport Leeway, Linkage, Merge, agglomerate, is_linkage
-from birch._core.cluster.lloyd cimport Partition, regroup
+from birch._core.cluster.lloyd cimport Partition, deal_features, open_partition, regroup
 from birch._core.cluster.swaps cimport MOST_STEPS, improve_partition
 from birch._core.geometry.features cimport MEAN, SSE, WEIGHT, Shape, shape_of, squared_diameter
 from birch._core.geometry.kinds cimport (
@@ -65,11 +65,9 @@ cdef birch_status cluster(
     cdef double* clusters = <double*>allocate(k, (MEAN + d) * sizeof(double))
     if clusters == NULL:
         return NO_MEMORY
-    cdef Partition partition = Partition(
-        features=Points(features, shape.width, count), labels=<Py_ssize_t*>labels,
-        clusters=clusters, k=k, shape=shape_of(d, SPHERICAL), max_iter=MOST_STEPS, tolerance=0,
-        n_iter=0, n_threads=n_threads, watch=NULL,
-    )
+    cdef Partition partition = open_partition(<Py_ssize_t*>labels, clusters, k, d, n_threads, NULL)
+    deal_features(&partition, Points(features, shape.width, count))
+    partition.max_iter = MOST_STEPS
     cdef Status status = cut_into(&partition, <Linkage>linkage, refine != 0)
     cdef Py_ssize_t i
     if status == OK and refine:

@@ -204,13 +204,15 @@ def own_squares(X, centres, const Py_ssize_t[::1] labels, double[::1] squares):
         squares_to_own_centres(&rows, labels.shape[0], points, &labels[0], &squares[0])
 
 
-def group_rows(double[:, ::1] groups, int covariance, X, weights, const Py_ssize_t[::1] labels):
+def group_rows(
+    double[:, ::1] groups, int covariance, X, weights, const Py_ssize_t[::1] labels, int n_threads
+):
     cdef Rows rows = view_rows(X, weights)
     cdef Shape shape = shape_of(rows.n_features, <Covariance>covariance)
     require(groups.shape[1] == shape.width)
     require_labels(labels, len(X), len(groups))
     with nogil:
-        add_rows_to_groups(&groups[0, 0], &shape, &rows, labels.shape[0], &labels[0])
+        add_rows_to_groups(&groups[0, 0], &shape, &rows, labels.shape[0], &labels[0], n_threads)
 
 
 def group_features(

@@ -8,13 +8,13 @@ from birch._core.base.rows cimport Rows
 from birch._core.base.runtime cimport Status, Watch, raise_for
 from birch._core.bindings.py_arrays cimport require, view_points, view_rows
 from birch._core.cluster.gaussians cimport Mixture, padded_width, score_rows
-from birch._core.cluster.lloyd cimport Partition, partition_cost, run_lloyd
+from birch._core.cluster.lloyd cimport Partition, deal_features, open_partition, run_lloyd
 from birch._core.cluster.moments cimport negligible_share, share_out_rows
 from birch._core.cluster.seeding cimport draw_seeds
 from birch._core.cluster.shortlists cimport LISTED, MANY_CLUSTERS, draw_shortlists
-from birch._core.cluster.swaps cimport MOST_STEPS, improve_partition
+from birch._core.cluster.swaps cimport improve_partition
 from birch._core.geometry.features cimport MEAN, Shape, shape_of
-from birch._core.geometry.kinds cimport SPHERICAL, Covariance
+from birch._core.geometry.kinds cimport Covariance
 from birch._core.geometry.tables cimport Points
 
 MANY = MANY_CLUSTERS
@@ -22,19 +22,24 @@ NEGLIGIBLE_SHARE = negligible_share()
 
 
 cdef Partition view_partition(
-    const double[:, ::1] table, Py_ssize_t[::1] labels, double[:, ::1] clusters, int n_threads,
-    Watch* watch,
+    points, Py_ssize_t[::1] labels, double[:, ::1] clusters, int n_threads, Watch* watch
 ) except *:
-    require(1 <= len(clusters) <= len(table) == len(labels))
-    return Partition(
-        features=view_points(table, clusters.shape[1]), labels=&labels[0], clusters=&clusters[0, 0],
-        k=len(clusters), shape=shape_of(clusters.shape[1] - MEAN, SPHERICAL), max_iter=0,
-        tolerance=0, n_iter=0, n_threads=n_threads, watch=watch,
+    """`points` are a table of features, or a pair of rows and their weights."""
+    cdef Py_ssize_t d = clusters.shape[1] - MEAN
+    cdef Partition partition = open_partition(
+        &labels[0], &clusters[0, 0], len(clusters), d, n_threads, watch
     )
+    if isinstance(points, tuple):
+        partition.points, partition.count = view_rows(points[0], points[1]), len(points[0])
+    else:
+        deal_features(&partition, view_points(points, MEAN + d))
+    require(1 <= len(clusters) <= partition.count == len(labels))
+    require(partition.points.n_features == d)
+    return partition
 
 
 def lloyd(table, centres, Py_ssize_t max_iter, double tolerance, int n_threads):
-    """Return the labels, their cost and the number of iterations."""
+    """Return the labels, the clusters' spherical table and the number of iterations."""
     cdef Watch watch = Watch(0, False)
     cdef Status status
     labels = np.zeros(len(table), dtype=np.intp)
@@ -45,33 +50,35 @@ def lloyd(table, centres, Py_ssize_t max_iter, double tolerance, int n_threads):
     with nogil:
         status = run_lloyd(&partition)
     raise_for(status)
-    return labels, partition_cost(&partition), partition.n_iter
+    return labels, clusters, partition.n_iter
 
 
-def improve(table, start, int n_threads, Py_ssize_t max_iter=MOST_STEPS):
+def improve(points, start, int n_threads, Py_ssize_t max_iter):
     """Improve on the clusters of the spherical table `start`. Return what `lloyd` does."""
     cdef Watch watch = Watch(0, False)
     cdef Status status
-    labels, clusters = np.empty(len(table), dtype=np.intp), start.copy()
-    cdef Partition partition = view_partition(table, labels, clusters, n_threads, &watch)
+    labels = np.empty(len(points[0] if isinstance(points, tuple) else points), dtype=np.intp)
+    clusters = start.copy()
+    cdef Partition partition = view_partition(points, labels, clusters, n_threads, &watch)
     require(max_iter >= 1)
     partition.max_iter = max_iter
     with nogil:
         status = improve_partition(&partition)
     raise_for(status)
-    return labels, partition_cost(&partition), partition.n_iter
+    return labels, clusters, partition.n_iter
 
 
 def shortlists(points, centres, int n_threads):
     """Return two or more near centres for each point, then −1. The first is mostly the nearest."""
-    cdef Py_ssize_t d = points.shape[1]
-    cdef Points own = view_points(points, d), others = view_points(centres, d)
-    cdef int32_t[:, ::1] lists = np.empty((own.count, LISTED), dtype=np.int32)
+    points = np.ascontiguousarray(points)
+    cdef Rows rows = view_rows(points, None)
+    cdef Points others = view_points(centres, rows.n_features)
+    cdef int32_t[:, ::1] lists = np.empty((len(points), LISTED), dtype=np.int32)
     cdef Watch watch = Watch(0, False)
     cdef Status status
-    require(own.count and others.count >= 2 and d)
+    require(len(points) and others.count >= 2 and rows.n_features)
     with nogil:
-        status = draw_shortlists(own, others, d, &lists[0, 0], n_threads, &watch)
+        status = draw_shortlists(&rows, lists.shape[0], others, 1, &lists[0, 0], n_threads, &watch)
     raise_for(status)
     return lists.base
 

@@ -1,6 +1,6 @@
 from numpy import ndarray
 
-FEWEST_INDEXED: int
+def repays_index(points: ndarray) -> bool: ...
 
 class PointIndex:
     def __init__(self, points: ndarray) -> None: ...

@@ -10,10 +10,12 @@ from libc.stdint cimport int32_t
 from birch._core.base.rows cimport Rows
 from birch._core.base.runtime cimport Status, Watch, raise_for
 from birch._core.bindings.py_arrays cimport require, view_points, view_rows
-from birch._core.search.index cimport FEWEST_TARGETS, Index, clear_index, expect_rows, search_index
+from birch._core.search.index cimport Index, clear_index, expect_rows, fewest_indexed, search_index
 from birch._core.search.targets cimport Query, Targets, targets_of
 
-FEWEST_INDEXED = FEWEST_TARGETS
+
+def repays_index(points):
+    return len(points) >= fewest_indexed(points.shape[1])
 
 
 cdef class PointIndex:

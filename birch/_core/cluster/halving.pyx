@@ -4,14 +4,15 @@ from cython.parallel cimport prange, threadid
 from libc.math cimport sqrt
 from libc.string cimport memset
 
+from birch._core.base.rows cimport row_at
 from birch._core.base.runtime cimport (
     INTERRUPTED, NO_MEMORY, OK, allocate, available_threads, interrupted, release, threads_for,
 )
 from birch._core.base.vector cimport (
-    DOUBLE_LANES, fma_doubles, load_doubles, spread_double, sum_doubles, vdouble,
+    DOUBLE_LANES, fma_doubles, load_doubles, load_reals, real, spread_double, sum_doubles, vdouble,
 )
-from birch._core.cluster.lloyd cimport cluster_at, feature_at
-from birch._core.geometry.features cimport MEAN, SSE, WEIGHT, squared_distance
+from birch._core.cluster.lloyd cimport cluster_at, load_feature, weight_of
+from birch._core.geometry.features cimport MEAN, SSE, WEIGHT, square_to_row
 
 
 cdef enum:
@@ -33,23 +34,23 @@ cdef struct Plane:
 cdef void list_members(const Partition* partition, Cuts* cuts) noexcept nogil:
     cdef Py_ssize_t cluster, i
     memset(cuts.starts, 0, (partition.k + 1) * sizeof(Py_ssize_t))
-    for i in range(partition.features.count):
+    for i in range(partition.count):
         cuts.starts[partition.labels[i]] += 1
     for cluster in range(partition.k):
         cuts.starts[cluster + 1] += cuts.starts[cluster]
-    for i in reversed(range(partition.features.count)):
+    for i in reversed(range(partition.count)):
         cuts.starts[partition.labels[i]] -= 1
         cuts.members[cuts.starts[partition.labels[i]]] = i
 
 
 cdef inline bint is_beyond(
-    const Plane* plane, const double* x, const double* centre, Py_ssize_t d
+    const Plane* plane, const real* x, const double* centre, Py_ssize_t d
 ) noexcept nogil:
     cdef vdouble sums = spread_double(0)
     cdef Py_ssize_t j = 0
     while j + DOUBLE_LANES <= d:
         sums = fma_doubles(
-            load_doubles(x + j) - load_doubles(centre + j), load_doubles(plane.normal + j), sums
+            load_reals(x + j) - load_doubles(centre + j), load_doubles(plane.normal + j), sums
         )
         j += DOUBLE_LANES
     cdef double height = sum_doubles(sums) if j else 0
@@ -58,25 +59,38 @@ cdef inline bint is_beyond(
     return height > plane.level
 
 
+cdef inline int add_to_side(
+    double* sums, const Plane* plane, const real* x, double weight, const double* centre,
+    Py_ssize_t d,
+) noexcept nogil:
+    cdef int side = is_beyond(plane, x, centre, d)
+    cdef Py_ssize_t j
+    for j in range(d):
+        sums[side * d + j] += weight * (x[j] - centre[j])
+    return side
+
+
 cdef double cut_by(
     const Partition* partition, Cuts* cuts, Py_ssize_t cluster, Plane* plane, double* sums, int bit
 ) noexcept nogil:
     """Note the sides in a bit, move the plane midway between their means, and return the gain."""
     cdef Py_ssize_t d = partition.shape.n_features, place, j
     cdef const double* centre = cluster_at(partition, cluster) + MEAN
-    cdef const double* feature
+    cdef const void* x
     cdef double weights[2]
     cdef double weight, near, far, square = 0
     cdef int side
     weights[0] = weights[1] = 0
     memset(sums, 0, 2 * d * sizeof(double))
     for place in range(cuts.starts[cluster], cuts.starts[cluster + 1]):
-        feature = feature_at(partition, cuts.members[place])
-        side, weight = is_beyond(plane, feature + MEAN, centre, d), feature[WEIGHT]
+        x = row_at(&partition.points, cuts.members[place])
+        weight = weight_of(partition, cuts.members[place])
+        if partition.points.is_single:
+            side = add_to_side(sums, plane, <const float*>x, weight, centre, d)
+        else:
+            side = add_to_side(sums, plane, <const double*>x, weight, centre, d)
         cuts.sides[place] = cuts.sides[place] & ~(1 << bit) | side << bit
         weights[side] += weight
-        for j in range(d):
-            sums[side * d + j] += weight * (feature[MEAN + j] - centre[j])
     if weights[0] == 0 or weights[1] == 0:
         return 0
     cdef double near_share = 1 / weights[0], far_share = 1 / weights[1], level = 0
@@ -107,19 +121,19 @@ cdef double halve(
     """Both starts face the member that costs most. Keep the better cut, and return its gain."""
     cdef Py_ssize_t d = partition.shape.n_features, place, j
     cdef const double* whole = cluster_at(partition, cluster)
-    cdef const double* costliest = whole
-    cdef const double* feature
+    cdef Py_ssize_t i, chosen = -1
     cdef double cost, most = 0
     for place in range(cuts.starts[cluster], cuts.starts[cluster + 1]):
-        feature = feature_at(partition, cuts.members[place])
-        cost = feature[WEIGHT] * squared_distance(feature + MEAN, whole + MEAN, d)
+        i = cuts.members[place]
+        cost = weight_of(partition, i) * square_to_row(whole + MEAN, &partition.points, i)
         if cost > most:
-            most, costliest = cost, feature
+            most, chosen = cost, i
+    cdef double* sums = scratch + 2 * d
+    cdef const double* costliest = load_feature(partition, chosen, sums) if most else whole
     for j in range(d):
         scratch[j] = scratch[d + j] = costliest[MEAN + j] - whole[MEAN + j]
     cdef double length = sqrt(most / costliest[WEIGHT])
     cdef double tail = min(TAIL * sqrt(whole[SSE] / whole[WEIGHT] / d), length / 2)
-    cdef double* sums = scratch + 2 * d
     cdef double even = two_means(partition, cuts, cluster, Plane(scratch, 0), sums, 0)
     cdef double lopsided = two_means(
         partition, cuts, cluster, Plane(scratch + d, tail * length), sums, 1

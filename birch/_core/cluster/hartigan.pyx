@@ -11,9 +11,13 @@ from birch._core.base.ranks cimport index_of_least
 from birch._core.base.runtime cimport (
     INTERRUPTED, NO_MEMORY, OK, allocate, available_threads, interrupted, release, threads_for,
 )
-from birch._core.cluster.lloyd cimport centres_of, cluster_at, feature_at, partition_cost
+from birch._core.cluster.lloyd cimport (
+    centres_of, cluster_at, load_feature, partition_cost, weight_of,
+)
 from birch._core.cluster.shortlists cimport LISTED
-from birch._core.geometry.features cimport MEAN, SSE, WEIGHT, add_row, squared_distance
+from birch._core.geometry.features cimport (
+    MEAN, SSE, WEIGHT, add_row, square_to_row, squared_distance,
+)
 from birch._core.geometry.tables cimport Points, squares_between
 
 
@@ -27,35 +31,38 @@ cdef double LEAST_GAIN = 5e-4, LEAST_LISTED_GAIN = 8e-3
 cdef double LEAST_REST = 1e-3  # of a cluster's weight; the mean of a lighter rest would lose digits
 
 
-cdef inline double on_joining(const double* feature, const double* cluster) noexcept nogil:
+cdef inline double on_joining(double weight, const double* cluster) noexcept nogil:
     """Return how S grows, per unit of the feature's weight and of its squared distance."""
-    return cluster[WEIGHT] / (cluster[WEIGHT] + feature[WEIGHT])
+    return cluster[WEIGHT] / (cluster[WEIGHT] + weight)
 
 
-cdef inline double on_leaving(const double* feature, const double* home) noexcept nogil:
+cdef inline double on_leaving(double weight, const double* home) noexcept nogil:
     """Return how S falls, in the same units, or 0 if the feature must stay."""
-    cdef double rest = home[WEIGHT] - feature[WEIGHT]
+    cdef double rest = home[WEIGHT] - weight
     return home[WEIGHT] / rest if rest >= LEAST_REST * home[WEIGHT] else 0
 
 
-cdef inline void try_move(Partition* partition, Py_ssize_t i, Py_ssize_t cluster) noexcept nogil:
+cdef inline void try_move(
+    Partition* partition, Py_ssize_t i, Py_ssize_t cluster, double* buffer
+) noexcept nogil:
     """Move a feature to the cluster that it chose a moment ago, if that still pays."""
     if cluster == partition.labels[i]:
         return
-    cdef const double* feature = feature_at(partition, i)
+    cdef const double* feature = load_feature(partition, i, buffer)
+    cdef double weight = feature[WEIGHT]
     cdef double* home = cluster_at(partition, partition.labels[i])
     cdef double* target = cluster_at(partition, cluster)
     cdef Py_ssize_t d = partition.shape.n_features, j
     cdef double square = squared_distance(feature + MEAN, target + MEAN, d)
-    cdef double fall = on_leaving(feature, home) * squared_distance(feature + MEAN, home + MEAN, d)
-    if on_joining(feature, target) * square >= fall:
+    cdef double fall = on_leaving(weight, home) * squared_distance(feature + MEAN, home + MEAN, d)
+    if on_joining(weight, target) * square >= fall:
         return
-    home[WEIGHT] -= feature[WEIGHT]
-    home[SSE] -= feature[SSE] + feature[WEIGHT] * fall
-    cdef double share = feature[WEIGHT] / home[WEIGHT]
+    home[WEIGHT] -= weight
+    home[SSE] -= feature[SSE] + weight * fall
+    cdef double share = weight / home[WEIGHT]
     for j in range(MEAN, MEAN + d):
         home[j] += (home[j] - feature[j]) * share
-    add_row(target, feature + MEAN, feature[WEIGHT], square, d, partition.shape.covariance)
+    add_row(target, feature + MEAN, weight, square, d, partition.shape.covariance)
     target[SSE] += feature[SSE]
     partition.labels[i] = cluster
 
@@ -64,11 +71,11 @@ cdef inline Py_ssize_t choose_among_all(
     const Partition* partition, Py_ssize_t i, double* squares
 ) noexcept nogil:
     """The feature's squared distances to the centres are overwritten."""
-    cdef const double* feature = feature_at(partition, i)
+    cdef double weight = weight_of(partition, i)
     cdef Py_ssize_t home = partition.labels[i], cluster
-    cdef double fall = squares[home] * on_leaving(feature, cluster_at(partition, home))
+    cdef double fall = squares[home] * on_leaving(weight, cluster_at(partition, home))
     for cluster in range(partition.k):
-        squares[cluster] *= on_joining(feature, cluster_at(partition, cluster))
+        squares[cluster] *= on_joining(weight, cluster_at(partition, cluster))
     squares[home] = fall
     return index_of_least(squares, partition.k)
 
@@ -76,43 +83,46 @@ cdef inline Py_ssize_t choose_among_all(
 cdef int32_t choose_among_listed(
     const Partition* partition, Py_ssize_t i, const int32_t* listed
 ) noexcept nogil:
-    cdef const double* feature = feature_at(partition, i)
-    cdef Py_ssize_t d = partition.shape.n_features, home = partition.labels[i], best = home, at
+    cdef double weight = weight_of(partition, i)
+    cdef Py_ssize_t home = partition.labels[i], best = home, at
     cdef const double* cluster = cluster_at(partition, home)
-    cdef double least = on_leaving(feature, cluster), growth
-    least *= squared_distance(feature + MEAN, cluster + MEAN, d)
+    cdef double least = on_leaving(weight, cluster), growth
+    least *= square_to_row(cluster + MEAN, &partition.points, i)
     for at in range(LISTED):
         if listed[at] < 0:
             break
         if listed[at] != home:
             cluster = cluster_at(partition, listed[at])
-            growth = squared_distance(feature + MEAN, cluster + MEAN, d)
-            growth *= on_joining(feature, cluster)
+            growth = square_to_row(cluster + MEAN, &partition.points, i)
+            growth *= on_joining(weight, cluster)
             if growth < least:
                 best, least = listed[at], growth
     return best
 
 
-cdef Status sweep(Partition* partition) noexcept nogil:
-    cdef Py_ssize_t n = partition.features.count, k = partition.k, d = partition.shape.n_features
-    cdef Py_ssize_t start = 0, i
-    cdef double* table = <double*>allocate(k, BATCH * sizeof(double))
-    cdef Points means = partition.features
-    if table == NULL:
-        return NO_MEMORY
+cdef Status sweep(Partition* partition, double* buffers) noexcept nogil:
+    cdef Py_ssize_t n = partition.count, k = partition.k, d = partition.shape.n_features
+    cdef Py_ssize_t start = 0, i, choice
+    cdef Py_ssize_t width = partition.shape.width
+    cdef double* table = buffers + BATCH * width
+    cdef Points means = Points(NULL, partition.features.stride or width, 0)
     while start < n and not interrupted(partition.watch, 4.0 * BATCH * k * d):
-        means.first, means.count = feature_at(partition, start) + MEAN, min(BATCH, n - start)
+        means.count = min(BATCH, n - start)
+        for i in reversed(range(means.count)):
+            means.first = load_feature(partition, start + i, buffers + i * width) + MEAN
         squares_between(means, centres_of(partition), d, table, k)
         for i in range(means.count):
-            try_move(partition, start + i, choose_among_all(partition, start + i, table + i * k))
+            choice = choose_among_all(partition, start + i, table + i * k)
+            try_move(partition, start + i, choice, buffers)
         start += BATCH
-    release(table)
     return OK if start >= n else INTERRUPTED
 
 
-cdef Status sweep_by_lists(Partition* partition, const int32_t* lists) noexcept nogil:
+cdef Status sweep_by_lists(
+    Partition* partition, const int32_t* lists, double* buffer
+) noexcept nogil:
     cdef int32_t choices[LISTED_BATCH]
-    cdef Py_ssize_t n = partition.features.count, start = 0, stop, i
+    cdef Py_ssize_t n = partition.count, start = 0, stop, i
     cdef double work = <double>LISTED_BATCH * LISTED * (partition.shape.n_features + 16)
     cdef int n_threads = threads_for(work, available_threads(partition.n_threads))
     while start < n and not interrupted(partition.watch, work):
@@ -120,7 +130,7 @@ cdef Status sweep_by_lists(Partition* partition, const int32_t* lists) noexcept 
         for i in prange(start, stop, num_threads=n_threads, schedule="static"):
             choices[i - start] = choose_among_listed(partition, i, lists + i * LISTED)
         for i in range(start, stop):
-            try_move(partition, i, choices[i - start])
+            try_move(partition, i, choices[i - start], buffer)
         start = stop
     return OK if start == n else INTERRUPTED
 
@@ -133,11 +143,19 @@ cdef Status polish_borders(Partition* partition, const int32_t* lists) noexcept 
     """
     cdef Py_ssize_t last = min(partition.n_iter + MOST_SWEEPS, partition.max_iter)
     cdef double cost, least_gain = LEAST_GAIN if lists == NULL else LEAST_LISTED_GAIN
-    cdef Status status = OK
+    cdef double* buffers = <double*>allocate(
+        BATCH * (partition.shape.width + partition.k) if lists == NULL else partition.shape.width,
+        sizeof(double),
+    )
+    cdef Status status = OK if buffers != NULL else NO_MEMORY
     while status == OK and partition.n_iter < last:
         cost = partition_cost(partition)
-        status = sweep(partition) if lists == NULL else sweep_by_lists(partition, lists)
+        if lists == NULL:
+            status = sweep(partition, buffers)
+        else:
+            status = sweep_by_lists(partition, lists, buffers)
         partition.n_iter += 1
         if partition_cost(partition) >= (1 - least_gain) * cost:
             break
+    release(buffers)
     return status

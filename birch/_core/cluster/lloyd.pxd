@@ -1,12 +1,17 @@
+from birch._core.base.rows cimport Rows, row_at, rows_of_doubles, weight_at
 from birch._core.base.runtime cimport Status, Watch
-from birch._core.geometry.features cimport MEAN, Shape
+from birch._core.geometry.features cimport MEAN, WEIGHT, Shape, set_to_row, shape_of
+from birch._core.geometry.kinds cimport SPHERICAL
 from birch._core.geometry.tables cimport Points
 
 
-# Features dealt into k clusters, which are no more than the features.
+# Points dealt into k clusters, which are no more than the points. They are the means of features,
+# or else rows of positive weight.
 cdef struct Partition:
-    Points features
-    Py_ssize_t* labels  # one per feature
+    Rows points
+    Py_ssize_t count
+    Points features  # whose `first` is NULL for rows
+    Py_ssize_t* labels  # one per point
     double* clusters  # k spherical features, whose means are the centres
     Py_ssize_t k
     Shape shape  # of the clusters
@@ -17,17 +22,46 @@ cdef struct Partition:
     Watch* watch
 
 
-cdef inline const double* feature_at(const Partition* partition, Py_ssize_t i) noexcept nogil:
-    return partition.features.first + i * partition.features.stride
+cdef inline Partition open_partition(
+    Py_ssize_t* labels, double* clusters, Py_ssize_t k, Py_ssize_t d, int n_threads, Watch* watch
+) noexcept nogil:
+    """It has no points yet, and may take no step."""
+    return Partition(
+        points=rows_of_doubles(NULL, d, d), count=0, features=Points(NULL, 0, 0), labels=labels,
+        clusters=clusters, k=k, shape=shape_of(d, SPHERICAL), max_iter=0, tolerance=0, n_iter=0,
+        n_threads=n_threads, watch=watch,
+    )
+
+
+cdef inline void deal_features(Partition* partition, Points features) noexcept nogil:
+    partition.features, partition.count = features, features.count
+    partition.points = rows_of_doubles(
+        features.first + MEAN, features.stride, partition.shape.n_features
+    )
+
+
+cdef inline double weight_of(const Partition* partition, Py_ssize_t i) noexcept nogil:
+    if partition.features.first == NULL:
+        return weight_at(&partition.points, i)
+    return partition.features.first[i * partition.features.stride + WEIGHT]
+
+
+cdef inline const double* load_feature(
+    const Partition* partition, Py_ssize_t i, double* buffer
+) noexcept nogil:
+    """Return a point as a spherical feature, which may have been written to the buffer."""
+    cdef const void* x = row_at(&partition.points, i)
+    if partition.features.first != NULL:
+        return partition.features.first + i * partition.features.stride
+    if partition.points.is_single:
+        set_to_row(buffer, <const float*>x, weight_of(partition, i), &partition.shape)
+    else:
+        set_to_row(buffer, <const double*>x, weight_of(partition, i), &partition.shape)
+    return buffer
 
 
 cdef inline double* cluster_at(const Partition* partition, Py_ssize_t cluster) noexcept nogil:
     return partition.clusters + cluster * partition.shape.width
-
-
-cdef inline Points means_of(const Partition* partition) noexcept nogil:
-    cdef Points features = partition.features
-    return Points(features.first + MEAN, features.stride, features.count)
 
 
 cdef inline Points centres_of(const Partition* partition) noexcept nogil:
@@ -36,7 +70,7 @@ cdef inline Points centres_of(const Partition* partition) noexcept nogil:
 
 cdef inline double work_per_step(const Partition* partition) noexcept nogil:
     """In multiply-adds. Loading a row costs about as much as 16 centres, or 4 more features."""
-    return partition.features.count * (partition.k + 16.0) * (partition.shape.n_features + 4)
+    return partition.count * (partition.k + 16.0) * (partition.shape.n_features + 4)
 
 
 cdef void regroup(Partition* partition) noexcept nogil

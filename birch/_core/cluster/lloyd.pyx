@@ -3,10 +3,12 @@
 from libc.string cimport memset
 
 from birch._core.base.ranks cimport index_of_most
-from birch._core.base.rows cimport Rows, rows_from, rows_of_doubles
+from birch._core.base.rows cimport rows_from
 from birch._core.base.runtime cimport INTERRUPTED, NO_MEMORY, OK, allocate, interrupted, release
-from birch._core.geometry.features cimport MEAN, SSE, WEIGHT, copy_features, squared_distance
-from birch._core.geometry.grouping cimport add_features_to_groups, squares_to_own_centres
+from birch._core.geometry.features cimport MEAN, SSE, copy_features, squared_distance
+from birch._core.geometry.grouping cimport (
+    add_features_to_groups, add_rows_to_groups, squares_to_own_centres,
+)
 from birch._core.search.assign cimport assign_rows
 
 
@@ -16,9 +18,15 @@ cdef double STRETCH_WORK = 1e9  # multiply-adds, some tens of milliseconds
 cdef void regroup(Partition* partition) noexcept nogil:
     """Recompute the clusters from the labels."""
     memset(partition.clusters, 0, partition.k * partition.shape.width * sizeof(double))
-    add_features_to_groups(
-        partition.clusters, &partition.shape, partition.features, partition.labels
-    )
+    if partition.features.first != NULL:
+        add_features_to_groups(
+            partition.clusters, &partition.shape, partition.features, partition.labels
+        )
+    else:
+        add_rows_to_groups(
+            partition.clusters, &partition.shape, &partition.points, partition.count,
+            partition.labels, partition.n_threads,
+        )
 
 
 cdef double partition_cost(const Partition* partition) noexcept nogil:
@@ -29,18 +37,12 @@ cdef double partition_cost(const Partition* partition) noexcept nogil:
     return cost
 
 
-cdef inline Rows rows_of_means(const Partition* partition) noexcept nogil:
-    cdef Points means = means_of(partition)
-    return rows_of_doubles(means.first, means.stride, partition.shape.n_features)
-
-
 cdef Status fill_empty_clusters(Partition* partition, double* costs) noexcept nogil:
     """Give each empty cluster the feature that costs most where it is, and is not alone there.
 
     `costs` is scratch for one number per feature and one per cluster.
     """
-    cdef Rows means = rows_of_means(partition)
-    cdef Py_ssize_t n = partition.features.count, i, cluster
+    cdef Py_ssize_t n = partition.count, i, cluster
     cdef Py_ssize_t* labels = partition.labels
     cdef double* sizes = costs + n
     cdef bint has_costs = False
@@ -49,9 +51,9 @@ cdef Status fill_empty_clusters(Partition* partition, double* costs) noexcept no
         sizes[labels[i]] += 1
     for cluster in range(partition.k):
         if sizes[cluster] == 0 and not has_costs:
-            squares_to_own_centres(&means, n, centres_of(partition), labels, costs)
+            squares_to_own_centres(&partition.points, n, centres_of(partition), labels, costs)
             for i in range(n):
-                costs[i] *= feature_at(partition, i)[WEIGHT]
+                costs[i] *= weight_of(partition, i)
             has_costs = True
         while sizes[cluster] == 0:
             i = index_of_most(costs, n)
@@ -66,7 +68,7 @@ cdef Status fill_empty_clusters(Partition* partition, double* costs) noexcept no
 
 cdef Status settle_labels(Partition* partition) noexcept nogil:
     """End one of Lloyd's steps: from new labels, make clusters of which none is empty."""
-    cdef double* costs = <double*>allocate(partition.features.count + partition.k, sizeof(double))
+    cdef double* costs = <double*>allocate(partition.count + partition.k, sizeof(double))
     cdef Status status = fill_empty_clusters(partition, costs) if costs != NULL else NO_MEMORY
     release(costs)
     regroup(partition)
@@ -76,13 +78,13 @@ cdef Status settle_labels(Partition* partition) noexcept nogil:
 
 cdef Status label_features(Partition* partition) noexcept nogil:
     """Go in stretches, so that Ctrl-C is noticed even among very many centres."""
-    cdef double work_per_row = work_per_step(partition) / partition.features.count
+    cdef double work_per_row = work_per_step(partition) / partition.count
     cdef Py_ssize_t start = 0, n_rows, stretch = <Py_ssize_t>(STRETCH_WORK / work_per_row) + 256
     cdef Py_ssize_t* labels
     cdef Points centres = centres_of(partition)
-    cdef Rows means = rows_of_means(partition), rest
-    while start < partition.features.count:
-        rest, n_rows = rows_from(&means, start), min(stretch, partition.features.count - start)
+    cdef Rows rest
+    while start < partition.count:
+        rest, n_rows = rows_from(&partition.points, start), min(stretch, partition.count - start)
         labels = partition.labels + start
         if assign_rows(&rest, n_rows, centres, NULL, labels, NULL, partition.n_threads) != OK:
             return NO_MEMORY

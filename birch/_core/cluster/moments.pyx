@@ -20,7 +20,7 @@ cdef void share_out_to(
                 weight = responsibilities[row * k + component] * weight_at(rows, row)
                 share, label = rows_from(rows, row), component
                 share.weights = &weight
-                add_rows_to_groups(groups, shape, &share, 1, &label)
+                add_rows_to_groups(groups, shape, &share, 1, &label, 1)
 
 
 cdef void share_out_rows(

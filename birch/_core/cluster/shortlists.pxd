@@ -1,5 +1,6 @@
 from libc.stdint cimport int32_t
 
+from birch._core.base.rows cimport Rows
 from birch._core.base.runtime cimport Status, Watch
 from birch._core.geometry.tables cimport Points
 
@@ -9,5 +10,6 @@ cdef enum:
     MANY_CLUSTERS = 256  # from here on, steps among the listed centres beat steps among all
 
 cdef Status draw_shortlists(
-    Points points, Points centres, Py_ssize_t d, int32_t* lists, int n_threads, Watch* watch
+    const Rows* points, Py_ssize_t n_points, Points centres, float margin, int32_t* lists,
+    int n_threads, Watch* watch,
 ) noexcept nogil

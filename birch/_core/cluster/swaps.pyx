@@ -1,27 +1,29 @@
 """Escape Lloyd's local optima: join two clusters that cost little to join, and use the freed
 centre to halve one that gains much from it."""
 
-from libc.math cimport INFINITY, log
+from libc.math cimport INFINITY, log, sqrt
 from libc.stdint cimport int32_t, uint8_t
 from libc.stdlib cimport qsort
 from libc.string cimport memcpy, memset
 
+from birch._core.base.rows cimport Rows, rows_of_doubles
 from birch._core.base.runtime cimport NO_MEMORY, OK, allocate, release
 from birch._core.cluster.halving cimport Cuts, entropy_of_cut, find_cuts, list_members
 from birch._core.cluster.hartigan cimport polish_borders
 from birch._core.cluster.lloyd cimport (
-    centres_of, cluster_at, means_of, partition_cost, regroup, run_lloyd, settle_labels,
-    work_per_step,
+    centres_of, cluster_at, partition_cost, regroup, run_lloyd, settle_labels, work_per_step,
 )
 from birch._core.cluster.shortlists cimport LISTED, MANY_CLUSTERS, draw_shortlists
-from birch._core.geometry.features cimport SSE, WEIGHT
+from birch._core.geometry.features cimport MEAN, SSE, WEIGHT, Shape
 from birch._core.geometry.kinds cimport D4
 from birch._core.geometry.measures cimport measure
 
 
 cdef enum:
     MOST_ROUNDS = 24  # each makes all the sure swaps at once, so few are needed
+    MOST_ROUNDS_AMONG_MANY = 64
     MOST_FAILURES = 3  # gambles come best first, so later ones would fail too
+    TRIAL_SPACING = 8  # one cluster in so many is halved, to see what a round promises
 
 # Lloyd wins back part of a join's cost, so a swap that seems to lose is often worth a try.
 cdef double HOPEFUL_SHARE = 0.4
@@ -38,6 +40,16 @@ cdef double FEWEST_PRICED_AXES = 32
 # Among many clusters, a round is the last if it gains a tiny share of the cost, or a small one and
 # much less than the best round did. In many dimensions even the decisive rounds gain little.
 cdef double TINY_GAIN = 1e-3, SMALL_GAIN = 0.02, LATE_SHARE = 0.35
+
+# A point's squared distances to its near centres differ by a few parts in √d. One that lies this
+# many such parts beyond the second nearest is not worth a place on the list.
+cdef double LISTED_SPREAD = 1.6
+# Where groups overlap, sweeps take more than this share of the points from their nearest centre.
+# The groups then come apart slowly, over many rounds that each gain little.
+cdef double FLUX_SHARE = 0.38
+# Otherwise a dear round is made only if its swaps promise a share of the cost, of which it gains a
+# few times as much. The share grows with the multiply-adds of a step, up to DEAR_STEP.
+cdef double DEAR_PROMISE = 0.002, CHEAP_STEP = 1e9, DEAR_STEP = 3e10
 
 cdef enum Outcome:
     NO_SWAP
@@ -93,27 +105,34 @@ cdef void price_joins(const Partition* partition, Swaps* swaps) noexcept nogil:
         )
 
 
-cdef Status price_swaps(const Partition* partition, Swaps* swaps) noexcept nogil:
-    """Put the joins and the halvings in order, the best first."""
+cdef Status rank_joins(const Partition* partition, Swaps* swaps) noexcept nogil:
+    """Put the joins in order, the best first. Among few clusters this cannot fail."""
+    cdef Shape shape = partition.shape
+    cdef Rows centres = rows_of_doubles(partition.clusters + MEAN, shape.width, shape.n_features)
+    cdef Status status = OK if swaps.lists == NULL else draw_shortlists(
+        &centres, partition.k, centres_of(partition), INFINITY, swaps.neighbours,
+        partition.n_threads, partition.watch,
+    )
+    if status == OK:
+        price_joins(partition, swaps)
+        qsort(swaps.joins, partition.k, sizeof(Offer), compare_offers)
+    return status
+
+
+cdef Status rank_halvings(
+    const Partition* partition, Swaps* swaps, Py_ssize_t spacing
+) noexcept nogil:
+    """The same for the halvings of one cluster in `spacing`, once the joins are ranked."""
     cdef Py_ssize_t k = partition.k, cluster
-    cdef Status status = OK
-    cdef double sse
-    if swaps.lists != NULL:
-        status = draw_shortlists(
-            centres_of(partition), centres_of(partition), partition.shape.n_features,
-            swaps.neighbours, partition.n_threads, partition.watch,
-        )
-    if status != OK:
-        return status
-    price_joins(partition, swaps)
-    qsort(swaps.joins, k, sizeof(Offer), compare_offers)
-    cdef double least_gain = max(HOPEFUL_SHARE * swaps.joins[0].change, 0)
+    cdef double least_gain = max(HOPEFUL_SHARE * swaps.joins[0].change, 0), sse
     # Halving gains less than the cluster's S, so most well-separated clusters need no look.
     for cluster in range(k):
         sse = cluster_at(partition, cluster)[SSE]
-        swaps.cuts.gains[cluster] = least_gain < sse != swaps.failed[cluster]
+        swaps.cuts.gains[cluster] = (
+            cluster % spacing == 0 and least_gain < sse != swaps.failed[cluster]
+        )
     list_members(partition, &swaps.cuts)
-    status = find_cuts(partition, &swaps.cuts)
+    cdef Status status = find_cuts(partition, &swaps.cuts)
     for cluster in range(k):
         swaps.halvings[cluster] = Offer(-swaps.cuts.gains[cluster], cluster, cluster)
     qsort(swaps.halvings, k, sizeof(Offer), compare_offers)
@@ -184,7 +203,7 @@ cdef double priced_cost(const Partition* partition, const Swaps* swaps) noexcept
 
 
 cdef Status try_swaps(Partition* partition, Swaps* swaps) noexcept nogil:
-    cdef Py_ssize_t label_bytes = partition.features.count * sizeof(Py_ssize_t), n_failures = 0, _
+    cdef Py_ssize_t label_bytes = partition.count * sizeof(Py_ssize_t), n_failures = 0, _
     cdef Py_ssize_t n_steps_before
     cdef double cost, steps_left = max(GAMBLING_STEPS, GAMBLING_WORK / work_per_step(partition))
     cdef Outcome outcome
@@ -194,7 +213,8 @@ cdef Status try_swaps(Partition* partition, Swaps* swaps) noexcept nogil:
             break
         swaps.cuts.entropy_price = axis_variance(partition, FEWEST_PRICED_AXES)
         cost, n_steps_before = priced_cost(partition, swaps), partition.n_iter
-        status = price_swaps(partition, swaps)
+        rank_joins(partition, swaps)
+        status = rank_halvings(partition, swaps, 1)
         if status != OK:
             return status
         memcpy(swaps.best_labels, partition.labels, label_bytes)
@@ -227,9 +247,27 @@ cdef Status improve_few(Partition* partition, Swaps* swaps) noexcept nogil:
 
 cdef Status list_centres(const Partition* partition, Swaps* swaps) noexcept nogil:
     return draw_shortlists(
-        means_of(partition), centres_of(partition), partition.shape.n_features, swaps.lists,
+        &partition.points, partition.count, centres_of(partition),
+        1 + LISTED_SPREAD / sqrt(partition.shape.n_features), swaps.lists,
         partition.n_threads, partition.watch,
     )
+
+
+cdef bint is_promising(const Partition* partition, const Swaps* swaps) noexcept nogil:
+    """Judge a round by the halvings of one cluster in TRIAL_SPACING."""
+    cdef double dearness = min(work_per_step(partition) / DEAR_STEP, 1), promise = 0
+    cdef Py_ssize_t rank, join
+    for rank in range(partition.k // TRIAL_SPACING):
+        join = rank * TRIAL_SPACING + TRIAL_SPACING // 2
+        promise += TRIAL_SPACING * max(-swaps.halvings[rank].change - swaps.joins[join].change, 0)
+    return promise > dearness * DEAR_PROMISE * partition_cost(partition)
+
+
+cdef bint is_in_flux(const Partition* partition, const Swaps* swaps) noexcept nogil:
+    cdef Py_ssize_t n_moved = 0, i
+    for i in range(partition.count):
+        n_moved += partition.labels[i] != swaps.lists[i * LISTED]
+    return n_moved > FLUX_SHARE * partition.count
 
 
 cdef Status improve_many(Partition* partition, Swaps* swaps) noexcept nogil:
@@ -238,20 +276,28 @@ cdef Status improve_many(Partition* partition, Swaps* swaps) noexcept nogil:
     cdef Py_ssize_t i, turn
     if status != OK:
         return status
-    for i in range(partition.features.count):
+    for i in range(partition.count):
         partition.labels[i] = swaps.lists[i * LISTED]
     status = settle_labels(partition)
     cdef double cost = partition_cost(partition), best_gain = 0, gain, least_gain
-    for turn in range(MOST_ROUNDS):
+    cdef bint is_settling
+    for turn in range(MOST_ROUNDS_AMONG_MANY):
         if status == OK:
             status = polish_borders(partition, swaps.lists)
         gain, cost = cost - partition_cost(partition), partition_cost(partition)
-        least_gain = max(TINY_GAIN * cost, min(SMALL_GAIN * cost, LATE_SHARE * best_gain))
+        is_settling = not is_in_flux(partition, swaps)
+        least_gain = min(SMALL_GAIN * cost, LATE_SHARE * best_gain) if is_settling else 0
+        least_gain, best_gain = max(least_gain, TINY_GAIN * cost), max(gain, best_gain)
         if status != OK or partition.n_iter == partition.max_iter or (turn and gain <= least_gain):
             break
-        best_gain = max(gain, best_gain)
         swaps.cuts.entropy_price = axis_variance(partition, FEWEST_PRICED_AXES)
-        status = price_swaps(partition, swaps)
+        status = rank_joins(partition, swaps)
+        if status == OK and is_settling and work_per_step(partition) > CHEAP_STEP:
+            status = rank_halvings(partition, swaps, TRIAL_SPACING)
+            if not is_promising(partition, swaps):
+                break
+        if status == OK:
+            status = rank_halvings(partition, swaps, 1)
         if status == OK:
             make_swaps(partition, swaps, False)
             status = list_centres(partition, swaps)
@@ -264,7 +310,7 @@ cdef Status improve_partition(Partition* partition) noexcept nogil:
 
     All three count towards max_iter, which must leave a step to take.
     """
-    cdef Py_ssize_t k = partition.k, n = partition.features.count
+    cdef Py_ssize_t k = partition.k, n = partition.count
     cdef bint are_many = k >= MANY_CLUSTERS
     cdef Offer* offers = <Offer*>allocate(2 * k, sizeof(Offer) + sizeof(double))
     cdef Py_ssize_t* indices = <Py_ssize_t*>allocate(2 * n + k + 1, sizeof(Py_ssize_t))

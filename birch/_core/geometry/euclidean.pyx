@@ -9,7 +9,7 @@ from birch._core.base.vector cimport real
 from birch._core.geometry.boundary cimport Batch, Bounds, Entries, Entry, Partners, Span, nth_entry
 from birch._core.geometry.features cimport (
     MEAN, SSE, WEIGHT, Shape, add_feature, add_row, manhattan_distance, separation, set_to_row,
-    shape_of, squared_distance,
+    shape_of, square_to_row, squared_distance,
 )
 from birch._core.geometry.kinds cimport (
     BALANCED, BY_CHORD, BY_D0, D0, D1, D4, EUCLIDEAN, SPHERICAL, Absorption, Distance,
@@ -149,14 +149,6 @@ cdef int32_t absorb_rows(
     return absorb_by_case(geometry, bounds, leaf, rows[0], <const double*>NULL, batch)
 
 
-cdef inline double square_to_row(
-    const double* entry, const Rows* rows, Py_ssize_t row
-) noexcept nogil:
-    if rows.is_single:
-        return squared_distance(<const float*>row_at(rows, row), entry + MEAN, rows.n_features)
-    return squared_distance(<const double*>row_at(rows, row), entry + MEAN, rows.n_features)
-
-
 cdef void strike_refusals(
     const Geometry* geometry, Bounds bounds, Entries entries, const Rows* rows,
     const int32_t* order, Py_ssize_t n_rows, int32_t* choices,
@@ -166,7 +158,7 @@ cdef void strike_refusals(
     cdef Py_ssize_t i
     for i in range(n_rows):
         entry = feature_in(geometry, entries, choices[i])
-        q = square_to_row(entry, rows, order[i])
+        q = square_to_row(entry + MEAN, rows, order[i])
         if not admits(bounds, geometry.absorption, entry, weight_at(rows, order[i]), 0, q):
             choices[i] = -1
 

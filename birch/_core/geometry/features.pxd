@@ -7,6 +7,7 @@
 from libc.math cimport fabs
 from libc.string cimport memcpy, memset
 
+from birch._core.base.rows cimport Rows, row_at
 from birch._core.base.vector cimport (
     DOUBLE_LANES, abs_doubles, fma_doubles, load_doubles, load_reals, real, spread_double,
     store_doubles, sum_doubles, vdouble,
@@ -57,6 +58,14 @@ cdef inline double squared_distance(
         total += step * step
         j += 1
     return total
+
+
+cdef inline double square_to_row(
+    const double* point, const Rows* rows, Py_ssize_t row
+) noexcept nogil:
+    if rows.is_single:
+        return squared_distance(<const float*>row_at(rows, row), point, rows.n_features)
+    return squared_distance(<const double*>row_at(rows, row), point, rows.n_features)
 
 
 cdef inline double manhattan_distance(

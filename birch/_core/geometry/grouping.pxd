@@ -8,7 +8,7 @@ cdef void squares_to_own_centres(
 ) noexcept nogil
 cdef void add_rows_to_groups(
     double* groups, const Shape* shape, const Rows* rows, Py_ssize_t n_rows,
-    const Py_ssize_t* labels,
+    const Py_ssize_t* labels, int n_threads,
 ) noexcept nogil
 cdef void add_features_to_groups(
     double* groups, const Shape* shape, Points features, const Py_ssize_t* labels

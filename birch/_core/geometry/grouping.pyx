@@ -3,11 +3,18 @@
 Updates are Welford's and in input order, so the cut into calls changes no digit.
 """
 
+from cython.parallel cimport prange
+
 from birch._core.base.rows cimport row_at, weight_at
+from birch._core.base.runtime cimport available_threads, threads_for
 from birch._core.base.vector cimport real
 from birch._core.geometry.features cimport (
     MEAN, WEIGHT, add_feature, add_row, set_to_row, squared_distance,
 )
+
+
+cdef enum:
+    SHARED_WIDTH = 64  # doubles; among narrower groups threads would fight over cache lines
 
 
 cdef void squares_to_own_centres(
@@ -37,20 +44,35 @@ cdef inline void add_to_group(
         add_row(group, x, weight, squared_distance(x, group + MEAN, d), d, shape.covariance)
 
 
-cdef void add_rows_to_groups(
+cdef void add_share_of_rows(
     double* groups, const Shape* shape, const Rows* rows, Py_ssize_t n_rows,
-    const Py_ssize_t* labels,
+    const Py_ssize_t* labels, unsigned share, unsigned n_shares,
 ) noexcept nogil:
     cdef double* group
     cdef Py_ssize_t row
     for row in range(n_rows):
-        if labels[row] < 0:
+        if labels[row] < 0 or (n_shares > 1 and <unsigned>labels[row] % n_shares != share):
             continue
         group = groups + labels[row] * shape.width
         if rows.is_single:
             add_to_group(group, <const float*>row_at(rows, row), weight_at(rows, row), shape)
         else:
             add_to_group(group, <const double*>row_at(rows, row), weight_at(rows, row), shape)
+
+
+cdef void add_rows_to_groups(
+    double* groups, const Shape* shape, const Rows* rows, Py_ssize_t n_rows,
+    const Py_ssize_t* labels, int n_threads,
+) noexcept nogil:
+    """Each thread takes some of the groups, and passes over the others' rows."""
+    cdef int share
+    if n_threads != 1 and shape.width >= SHARED_WIDTH:
+        n_threads = threads_for(2.0 * n_rows * shape.width, available_threads(n_threads))
+    if n_threads == 1 or shape.width < SHARED_WIDTH:
+        add_share_of_rows(groups, shape, rows, n_rows, labels, 0, 1)
+        return
+    for share in prange(n_threads, num_threads=n_threads, schedule="static"):
+        add_share_of_rows(groups, shape, rows, n_rows, labels, share, n_threads)
 
 
 cdef void add_features_to_groups(

@@ -10,7 +10,7 @@ from birch._core.base.runtime cimport (
     NO_MEMORY, OK, allocate, available_threads, release, threads_for,
 )
 from birch._core.geometry.grouping cimport squares_to_own_centres
-from birch._core.search.index cimport FEWEST_TARGETS, Index, clear_index, expect_rows, search_index
+from birch._core.search.index cimport Index, clear_index, expect_rows, fewest_indexed, search_index
 from birch._core.search.keys cimport Candidates
 from birch._core.search.nearest cimport find_nearest, key_floats
 from birch._core.search.targets cimport Query, Targets, targets_of
@@ -102,7 +102,7 @@ cdef Status assign_rows(
     `safe_squares`, unless NULL, gives for each centre a squared distance within which no other can
     be nearer. Then a quarter of the features makes a guess, which that confirms for most rows.
     """
-    if centres.count >= FEWEST_TARGETS and safe_squares == NULL:
+    if centres.count >= fewest_indexed(rows.n_features) and safe_squares == NULL:
         return assign_by_index(rows, n_rows, centres, labels, squares, n_threads)
     cdef Py_ssize_t d = rows.n_features, n_keys = key_floats(centres.count, d), task, start
     cdef double work_per_row = centres.count * (d + 4.0) / 8 + d

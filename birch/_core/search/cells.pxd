@@ -1,9 +1,8 @@
-from libc.float cimport FLT_EPSILON
 from libc.stdint cimport int32_t
 
 from birch._core.base.runtime cimport Status, Watch
 from birch._core.search.frame cimport Frame
-from birch._core.search.panels cimport PANEL
+from birch._core.search.grids cimport Grid
 from birch._core.search.targets cimport Targets
 
 
@@ -14,26 +13,27 @@ cdef enum:
 cdef struct Cells:
     Py_ssize_t count
     Py_ssize_t width  # of the centres, which the keys' leading coordinates are compared with
-    Py_ssize_t padded  # to whole pairs of panels
-    float* centres  # one after another; also the start of the allocation
+    Py_ssize_t padded  # to whole vectors
+    # For each cell, and then the one that cells share unless their own is much finer. This is the
+    # start of the allocation.
+    Grid* grids
+    float* origins  # of the grids
+    float* centres  # one after another
     float* columns  # the same, a coordinate at a time; the padding lies far away
     float* radii
-    float* between  # count × count
+    float* between  # count × padded
     int32_t* starts  # each cell's first panel, and then the end
 
-    # A panel starts with the keys' squared lengths through each stage, less their rounding. Keys
-    # follow, times −2. Unless projected, they are taken from the cell's centre, so little cancels.
-    float* panels
-    int32_t* numbers  # of the target in each lane; also the start of the panels' allocation
+    int32_t* panels
+    int32_t* numbers  # of the target in each lane, or −1; also the start of the panels' allocation
 
 
-cdef inline float rounding_of(Py_ssize_t width) noexcept nogil:
-    """Bound the relative error of a float32 sum over a key, and of a few more steps."""
-    return (width + 8) * FLT_EPSILON
+cdef inline const Grid* shared_grid(const Cells* cells) noexcept nogil:
+    return cells.grids + cells.count
 
 
-cdef inline Py_ssize_t panel_floats(const Frame* frame) noexcept nogil:
-    return (frame.n_stages + frame.width) * PANEL
+cdef inline bint shares_grid(const Cells* cells, Py_ssize_t cell) noexcept nogil:
+    return cells.grids[cell].origin == shared_grid(cells).origin
 
 
 cdef Status fill_cells(
@@ -41,4 +41,7 @@ cdef Status fill_cells(
     Py_ssize_t count, int n_threads, Watch* watch,
 ) noexcept nogil
 cdef void release_cells(Cells* cells) noexcept nogil
-cdef int32_t nearest_cell(const Cells* cells, const float* key, float* squares) noexcept nogil
+cdef void find_homes(
+    const Cells* cells, const float* keys, Py_ssize_t stride, Py_ssize_t n_keys, int32_t* homes,
+    float* squares,
+) noexcept nogil

@@ -9,20 +9,25 @@ from birch._core.base.runtime cimport (
     CACHE_LINE, INTERRUPTED, NO_MEMORY, OK, allocate, interrupted, release, threads_for,
 )
 from birch._core.base.vector cimport (
-    FLOAT_LANES, bits_of, floats_of, fma_floats, least_int, less_ints, load_floats, lowest_bit,
-    min_ints, sign_bits, spread_float, spread_int, store_floats, vfloat, vint,
+    CODE_LIMIT, FLOAT_LANES, bits_of, floats_of, fma_floats, least_int, less_ints, load_floats,
+    lowest_bit, min_ints, sign_bits, spread_float, spread_int, store_floats, vfloat, vint,
 )
-from birch._core.search.frame cimport axes_through, cell_width, place_in_frame, project
+from birch._core.search.frame cimport cell_width, place_in_frame, project, rounding_of
+from birch._core.search.grids cimport Members, fit_grid, key_of, panel_words, write_panels
 from birch._core.search.panels cimport PANEL, PANEL_ROWS, n_panels
 from birch._core.search.targets cimport load_target, spread_over
 
 
 cdef enum:
-    CENTRE_VECTORS = 4  # at once, which hides the latency of their sums
     FEWEST_IN_CELL = 96  # on average; smaller cells would be mostly padding
+    FEWEST_CODED_IN_CELL = 160  # codes are so quick to scan that a visit's other costs weigh more
     TRAINING_KEYS = 12  # per cell, for one step of k-means: enough to even the cells out
     TASK_KEYS = 96
     STRETCH_TASKS = 64  # between two looks for Ctrl-C
+
+# A row is put on the shared grid once, and on any other at each visit. So a cell keeps its own only
+# if that is this many times as fine, or if the shared one would clip it.
+cdef float LEAST_ZOOM = 2.5
 
 # What filling the cells needs for a while.
 cdef struct Filling:
@@ -32,40 +37,62 @@ cdef struct Filling:
     Py_ssize_t count
     float* keys
     int32_t* homes  # each key's cell
+    int32_t* places  # of the keys, cell by cell
     char* scratch
     Py_ssize_t scratch_bytes  # per thread
 
 
 cdef void release_cells(Cells* cells) noexcept nogil:
-    release(cells.centres)
+    release(cells.grids)
     release(cells.numbers)
-    cells.centres, cells.numbers = NULL, NULL
+    cells.grids, cells.numbers = NULL, NULL
 
 
-cdef int32_t nearest_cell(const Cells* cells, const float* key, float* squares) noexcept nogil:
-    """Also write the squared distance to each centre. Positive floats order as their bits do."""
-    cdef vfloat sums[CENTRE_VECTORS]
-    cdef vfloat delta
-    cdef vint least = spread_int(INT32_MAX)
-    cdef Py_ssize_t first = 0, j, v
-    while first < cells.padded:
-        for v in range(CENTRE_VECTORS):
-            sums[v] = spread_float(0)
+cdef inline void measure_cells(
+    const Cells* cells, const float* keys, Py_ssize_t stride, Py_ssize_t n_keys, int32_t* homes,
+    float* squares,
+) noexcept nogil:
+    """n_keys is a constant. Differences keep the digits that dot products would lose."""
+    cdef vfloat sums[PANEL_ROWS]
+    cdef vint least[PANEL_ROWS]
+    cdef vfloat centres, delta
+    cdef Py_ssize_t padded = cells.padded, first = 0, i, j
+    cdef unsigned lanes
+    for i in range(n_keys):
+        least[i] = spread_int(INT32_MAX)
+    while first < padded:
+        for i in range(n_keys):
+            sums[i] = spread_float(0)
         for j in range(cells.width):
-            for v in range(CENTRE_VECTORS):
-                delta = load_floats(cells.columns + j * cells.padded + first + v * FLOAT_LANES)
-                delta = delta - spread_float(key[j])
-                sums[v] = fma_floats(delta, delta, sums[v])
-        for v in range(CENTRE_VECTORS):
-            store_floats(squares + first, sums[v])
-            least, first = min_ints(least, bits_of(sums[v])), first + FLOAT_LANES
-    least = spread_int(least_int(least) + 1)
-    cdef unsigned lanes = 0
-    first = -<Py_ssize_t>FLOAT_LANES
-    while not lanes:
+            centres = load_floats(cells.columns + j * padded + first)
+            for i in range(n_keys):
+                delta = centres - spread_float(keys[i * stride + j])
+                sums[i] = fma_floats(delta, delta, sums[i])
+        for i in range(n_keys):  # positive floats order as their bits do
+            store_floats(squares + i * padded + first, sums[i])
+            least[i] = min_ints(least[i], bits_of(sums[i]))
         first += FLOAT_LANES
-        lanes = sign_bits(floats_of(less_ints(bits_of(load_floats(squares + first)), least)))
-    return first + lowest_bit(lanes)
+    for i in range(n_keys):
+        least[i], first, lanes = spread_int(least_int(least[i]) + 1), 0, 0
+        while not lanes:
+            delta = load_floats(squares + i * padded + first)
+            lanes = sign_bits(floats_of(less_ints(bits_of(delta), least[i])))
+            first += FLOAT_LANES
+        homes[i] = first - <int>FLOAT_LANES + lowest_bit(lanes)
+
+
+cdef void find_homes(
+    const Cells* cells, const float* keys, Py_ssize_t stride, Py_ssize_t n_keys, int32_t* homes,
+    float* squares,
+) noexcept nogil:
+    """Write each key's nearest cell, and a row of its squared distances to all, padded."""
+    cdef Py_ssize_t i = 0, padded = cells.padded
+    while i + PANEL_ROWS <= n_keys:
+        measure_cells(cells, keys + i * stride, stride, PANEL_ROWS, homes + i, squares + i * padded)
+        i += PANEL_ROWS
+    while i < n_keys:
+        measure_cells(cells, keys + i * stride, stride, 1, homes + i, squares + i * padded)
+        i += 1
 
 
 cdef void make_keys(const Filling* filling, Py_ssize_t task, char* scratch) noexcept nogil:
@@ -85,13 +112,17 @@ cdef void make_keys(const Filling* filling, Py_ssize_t task, char* scratch) noex
         first += n_rows
 
 
-cdef void find_homes(
+cdef void house_keys(
     const Cells* cells, const Filling* filling, Py_ssize_t task, char* scratch
 ) noexcept nogil:
-    cdef const Frame* frame = filling.frame
-    cdef Py_ssize_t i
-    for i in range(task * TASK_KEYS, min((task + 1) * TASK_KEYS, filling.count)):
-        filling.homes[i] = nearest_cell(cells, filling.keys + i * frame.stride, <float*>scratch)
+    cdef Py_ssize_t stride = filling.frame.stride, first = task * TASK_KEYS
+    cdef Py_ssize_t stop = min(first + TASK_KEYS, filling.count)
+    while first < stop:
+        find_homes(
+            cells, filling.keys + first * stride, stride, min(PANEL_ROWS, stop - first),
+            filling.homes + first, <float*>scratch,
+        )
+        first += PANEL_ROWS
 
 
 cdef Status run_tasks(
@@ -110,7 +141,7 @@ cdef Status run_tasks(
             if cells == NULL:
                 make_keys(filling, task, scratch)
             else:
-                find_homes(cells, filling, task, scratch)
+                house_keys(cells, filling, task, scratch)
         if interrupted(watch, (stop - first) * work):
             return INTERRUPTED
         first = stop
@@ -127,7 +158,8 @@ cdef void set_columns(Cells* cells, Py_ssize_t width) noexcept nogil:
 
 
 cdef void place_centres(Cells* cells, const Filling* filling) noexcept nogil:
-    cdef Py_ssize_t width = cells.width, stride = filling.frame.stride, cell, i, j
+    cdef Py_ssize_t width = cells.width, stride = filling.frame.stride, i, j
+    cdef int32_t cell, home
     cdef const float* key
     cdef float* centre
     cdef float* sizes = cells.radii
@@ -139,86 +171,111 @@ cdef void place_centres(Cells* cells, const Filling* filling) noexcept nogil:
     set_columns(cells, width)
     for i in range(cells.count, TRAINING_KEYS * cells.count):
         key = filling.keys + spread_over(i, filling.count) * stride
-        cell = nearest_cell(cells, key, squares)
-        centre = cells.centres + cell * width
-        sizes[cell] += 1
+        find_homes(cells, key, stride, 1, &home, squares)
+        centre = cells.centres + home * width
+        sizes[home] += 1
         for j in range(width):
-            centre[j] += (key[j] - centre[j]) / sizes[cell]
+            centre[j] += (key[j] - centre[j]) / sizes[home]
     set_columns(cells, width)
     for cell in range(cells.count):
-        nearest_cell(cells, cells.centres + cell * width, squares)
-        for i in range(cells.count):
-            cells.between[cell * cells.count + i] = sqrtf(squares[i])
+        find_homes(cells, cells.centres + cell * width, width, 1, &home, squares)
+        for i in range(cells.padded):
+            cells.between[cell * cells.padded + i] = sqrtf(squares[i])
 
 
-cdef inline void write_key(
-    Cells* cells, const Frame* frame, Py_ssize_t cell, const float* key, float* lane
+cdef bint holds_well(const Grid* shared, const Grid* own, Py_ssize_t width) noexcept nogil:
+    cdef float offset = 0
+    cdef Py_ssize_t j
+    for j in range(width):
+        offset = max(offset, abs(own.origin[j] - shared.origin[j]))
+    return (
+        offset * shared.scale < CODE_LIMIT
+        and shared.scale / LEAST_ZOOM < own.scale < shared.scale * LEAST_ZOOM
+    )
+
+
+cdef void fill_cell(
+    Cells* cells, const Filling* filling, Py_ssize_t cell, Members members, char* scratch
 ) noexcept nogil:
-    """Also widen the cell's radius, which is squared for now."""
-    cdef const float* centre = cells.centres + cell * cells.width
-    cdef float square = 0, value
-    cdef Py_ssize_t stage, j
-    for j in range(cells.width):
-        square += (key[j] - centre[j]) * (key[j] - centre[j])
-    cells.radii[cell], square, j = max(cells.radii[cell], square), 0, 0
-    for stage in range(frame.n_stages):
-        while j < axes_through(frame, stage):
-            value = key[j] if frame.basis != NULL else key[j] - centre[j]
-            lane[(frame.n_stages + j) * PANEL] = -2 * value
-            square, j = square + value * value, j + 1
-        lane[stage * PANEL] = square * (1 - 2 * rounding_of(frame.width))
-
-
-cdef Status fill_panels(Cells* cells, const Filling* filling) noexcept nogil:
     cdef const Frame* frame = filling.frame
-    cdef Py_ssize_t size = panel_floats(frame), cell, i, j, lane
-    cdef int32_t* ends = <int32_t*>filling.scratch
-    memset(ends, 0, cells.count * sizeof(int32_t))
+    cdef const float* centre = cells.centres + cell * cells.width
+    cdef Grid* grid = cells.grids + cell
+    cdef Py_ssize_t first = cells.starts[cell], i, j
+    cdef const float* key
+    cdef float square, most = 0
+    grid[0] = Grid(centre, 1, 0)
+    if frame.is_coded:
+        grid[0] = shared_grid(cells)[0]
+    if frame.is_coded and members.count:
+        grid[0] = fit_grid(frame, members, cells.origins + cell * frame.width)
+        if holds_well(shared_grid(cells), grid, frame.width):
+            grid[0] = shared_grid(cells)[0]
+    write_panels(frame, grid, members, cells.panels + first * panel_words(frame), <int32_t*>scratch)
+    for i in range(members.count, n_panels(members.count) * PANEL):
+        cells.numbers[first * PANEL + i] = -1
+    for i in range(members.count):
+        cells.numbers[first * PANEL + i] = filling.numbers[members.places[i]]
+        key, square = key_of(frame, members, i), 0
+        for j in range(cells.width):
+            square += (key[j] - centre[j]) * (key[j] - centre[j])
+        most = max(most, square)
+    cells.radii[cell] = sqrtf(most) * (1 + rounding_of(frame.width))
+
+
+cdef Status fill_panels(Cells* cells, const Filling* filling, int n_threads) noexcept nogil:
+    cdef const Frame* frame = filling.frame
+    cdef int32_t firsts[MOST_CELLS + 1]  # of each cell's places
+    cdef Py_ssize_t count = cells.count, cell, i
+    memset(firsts, 0, (count + 1) * sizeof(int32_t))
     memset(cells.radii, 0, cells.padded * sizeof(float))
     for i in range(filling.count):
-        ends[filling.homes[i]] += 1
+        firsts[filling.homes[i]] += 1
     cells.starts[0] = 0
-    for cell in range(cells.count):
-        cells.starts[cell + 1] = cells.starts[cell] + n_panels(ends[cell])
-        ends[cell] = 0
-    cdef Py_ssize_t total = cells.starts[cells.count]
-    cells.numbers = <int32_t*>allocate(total + 1, (PANEL + size) * sizeof(float))
+    for cell in range(count):
+        cells.starts[cell + 1] = cells.starts[cell] + n_panels(firsts[cell])
+    for cell in range(count):
+        firsts[cell + 1] += firsts[cell]
+    for i in reversed(range(filling.count)):
+        firsts[filling.homes[i]] -= 1
+        filling.places[firsts[filling.homes[i]]] = i
+
+    cdef Py_ssize_t total = cells.starts[count]
+    cells.numbers = <int32_t*>allocate(total + 1, (PANEL + panel_words(frame)) * sizeof(int32_t))
     if cells.numbers == NULL:
         return NO_MEMORY
     cdef uintptr_t after = <uintptr_t>(cells.numbers + total * PANEL)
-    cells.panels = <float*>(after + -after % <uintptr_t>CACHE_LINE)
-    cdef float* panel
-    for cell in range(cells.count):  # only a cell's last panel has lanes to spare
-        if cells.starts[cell + 1] > cells.starts[cell]:
-            panel = cells.panels + (cells.starts[cell + 1] - 1) * size
-            for j in range(size):
-                panel[j] = INFINITY if j < frame.n_stages * PANEL else 0
-
-    for i in range(filling.count):
-        cell = filling.homes[i]
-        lane = <Py_ssize_t>cells.starts[cell] * PANEL + ends[cell]
-        ends[cell] += 1
-        cells.numbers[lane] = filling.numbers[i]
-        write_key(
-            cells, frame, cell, filling.keys + i * frame.stride,
-            cells.panels + lane // PANEL * size + lane % PANEL,
+    cells.panels = <int32_t*>(after + -after % <uintptr_t>CACHE_LINE)
+    cells.grids[count] = Grid(NULL, 1, 0)
+    if frame.is_coded:
+        cells.grids[count] = fit_grid(
+            frame, Members(filling.keys, filling.places, filling.count),
+            cells.origins + count * frame.width,
         )
-    for cell in range(cells.count):
-        cells.radii[cell] = sqrtf(cells.radii[cell]) * (1 + rounding_of(frame.width))
+    n_threads = threads_for(filling.count * (8.0 * frame.width + 32), n_threads)
+    for cell in prange(count, num_threads=n_threads, schedule="dynamic"):
+        fill_cell(
+            cells, filling, cell,
+            Members(filling.keys, filling.places + firsts[cell], firsts[cell + 1] - firsts[cell]),
+            filling.scratch + threadid() * filling.scratch_bytes,
+        )
     return OK
 
 
-cdef Status lay_out(Cells* cells, Py_ssize_t n_keys, Py_ssize_t width) noexcept nogil:
-    cdef Py_ssize_t count = min(<Py_ssize_t>sqrt(n_keys), n_keys // FEWEST_IN_CELL + 1, MOST_CELLS)
-    cdef Py_ssize_t step = CENTRE_VECTORS * FLOAT_LANES, padded = (count + step - 1) // step * step
+cdef Status lay_out(Cells* cells, const Frame* frame, Py_ssize_t n_keys) noexcept nogil:
+    cdef Py_ssize_t fewest = FEWEST_CODED_IN_CELL if frame.is_coded else FEWEST_IN_CELL
+    cdef Py_ssize_t count = min(<Py_ssize_t>sqrt(n_keys), n_keys // fewest + 1, MOST_CELLS)
+    cdef Py_ssize_t padded = (count + FLOAT_LANES - 1) // FLOAT_LANES * FLOAT_LANES
+    cdef Py_ssize_t width = cell_width(frame), n_floats = frame.width + 2 * width + count + 2
     cells.count, cells.width, cells.padded, cells.numbers = count, width, padded, NULL
-    cells.centres = <float*>allocate(padded + 1, (2 * width + count + 2) * sizeof(float))
-    if cells.centres == NULL:
+    cells.grids = <Grid*>allocate(padded + 1, sizeof(Grid) + n_floats * sizeof(float))
+    if cells.grids == NULL:
         return NO_MEMORY
+    cells.origins = <float*>(cells.grids + count + 1)
+    cells.centres = cells.origins + (count + 1) * frame.width
     cells.columns = cells.centres + padded * width
     cells.radii = cells.columns + padded * width
     cells.between = cells.radii + padded
-    cells.starts = <int32_t*>(cells.between + count * count)
+    cells.starts = <int32_t*>(cells.between + count * padded)
     return OK
 
 
@@ -227,14 +284,14 @@ cdef Status fill_cells(
     Py_ssize_t count, int n_threads, Watch* watch,
 ) noexcept nogil:
     """Make new cells for one or more targets. On an error they are released."""
-    cdef Py_ssize_t scratch_floats = max((PANEL_ROWS + 2) * frame.n_features, MOST_CELLS)
+    cdef Py_ssize_t scratch_floats = (PANEL_ROWS + 2) * max(frame.n_features, MOST_CELLS)
     cdef Py_ssize_t scratch_bytes = (scratch_floats * sizeof(float) // CACHE_LINE + 1) * CACHE_LINE
+    cdef int32_t* homes = <int32_t*>allocate(count, 2 * sizeof(int32_t))
     cdef Filling filling = Filling(
         frame, targets, numbers, count, <float*>allocate(count, frame.stride * sizeof(float)),
-        <int32_t*>allocate(count, sizeof(int32_t)), <char*>allocate(n_threads, scratch_bytes),
-        scratch_bytes,
+        homes, homes + count, <char*>allocate(n_threads, scratch_bytes), scratch_bytes,
     )
-    cdef Status status = lay_out(cells, count, cell_width(frame))
+    cdef Status status = lay_out(cells, frame, count)
     if filling.keys == NULL or filling.homes == NULL or filling.scratch == NULL:
         status = NO_MEMORY
     if status == OK:
@@ -243,7 +300,7 @@ cdef Status fill_cells(
         place_centres(cells, &filling)
         status = run_tasks(cells, &filling, n_threads, watch)
     if status == OK:
-        status = fill_panels(cells, &filling)
+        status = fill_panels(cells, &filling, n_threads)
     release(filling.keys)
     release(filling.homes)
     release(filling.scratch)

@@ -1,3 +1,4 @@
+from libc.float cimport FLT_EPSILON
 from libc.math cimport sqrt
 
 from birch._core.base.runtime cimport Status
@@ -6,6 +7,7 @@ from birch._core.search.targets cimport Targets
 
 
 cdef enum:
+    NARROW = 32  # features, up to which a projection or a rounding to bytes saves too little
     STAGE_AXES = 8  # that a scan adds before it asks again whether any key is still near
     MOST_AXES = 128  # beyond these the spectrum is flat, and finding them takes long
     MOST_STAGES = MOST_AXES // STAGE_AXES
@@ -20,6 +22,7 @@ cdef struct Frame:
     double* origin  # NULL until the frame is fitted
     double scale
     float* basis  # the axes, in panels; NULL if keys keep all features
+    bint is_coded  # keys are compared in 8 bits; always, if there is a basis
     Py_ssize_t n_stages  # 1 without a basis
     float stage_squares[MOST_STAGES]  # within which few keys lie, by the axes up to each stage
     double error  # rounding moves a key by at most this share of its point's length
@@ -47,6 +50,11 @@ cdef inline double place_in_frame(const Frame* frame, const real* x, float* out)
     for j in range(whole, d):
         square += <double>out[j] * out[j]
     return sqrt(square)
+
+
+cdef inline float rounding_of(Py_ssize_t width) noexcept nogil:
+    """Bound the relative error of a float32 sum over a key, and of a few more steps."""
+    return (width + 8) * FLT_EPSILON
 
 
 cdef inline Py_ssize_t axes_through(const Frame* frame, Py_ssize_t stage) noexcept nogil:

@@ -11,20 +11,24 @@ from libc.string cimport memcpy, memset
 from birch._core.base.ranks cimport value_of_rank
 from birch._core.base.runtime cimport NO_MEMORY, OK, allocate, release, threads_for
 from birch._core.base.vector cimport FLOAT_LANES, spread_float, store_floats, vfloat
+from birch._core.geometry.features cimport squared_distance
 from birch._core.search.panels cimport PANEL, PANEL_ROWS, PANEL_VECTORS, add_dots, n_panels
 from birch._core.search.targets cimport load_target, spread_over
 
 
 cdef enum:
-    NARROW = 32  # features, up to which a projection saves too little
+    MOST_CODED = 16384  # coordinates, whose products still add up in 32 bits
     FEWEST_PROJECTED = 4096  # targets; among fewer, finding the axes costs more than they save
     MIDDLE_POINTS = 15  # whose medians give the origin and the scale, which no sentinel sways
     SAMPLE_POINTS = 3072  # for the axes; fewer would find the sample's own noise
     TRIAL_POINTS = 384  # whose pairs tell how well the axes prune, down to one in 70,000
     POWER_STEPS = 3
-    FEW = 1500  # if one key in so many is near, most panels hold none for any of their rows
+    FEW = 6000  # if one key in so many is near, most panels hold none for any of their rows
     LATE_AXIS_PART = 8  # an axis after that is seldom reached, and costs a part of an early one
-    CHECK_COST = 64  # of a feature in a check against float64 far away in memory, over a key's
+    CHECK_COST = 256  # of a feature in a check against float64 far away in memory, over a code's
+
+cdef double WIDEST_REACH = 0.7  # of the typical square; no few axes rule out anything beyond
+cdef double CLIPPED_REACH = 1.3  # a row further out is clipped so much that all keys seem near
 
 
 cdef void release_frame(Frame* frame) noexcept nogil:
@@ -66,7 +70,8 @@ cdef void project(
         done += 1
 
 
-cdef void find_middle(Frame* frame, const Targets* targets, double* buffers) noexcept nogil:
+cdef double find_middle(Frame* frame, const Targets* targets, double* buffers) noexcept nogil:
+    """Set the origin and the scale. Return a typical squared distance between two targets."""
     cdef const double* points[MIDDLE_POINTS]
     cdef double values[MIDDLE_POINTS]
     cdef double extents[MIDDLE_POINTS]
@@ -82,6 +87,9 @@ cdef void find_middle(Frame* frame, const Targets* targets, double* buffers) noe
             extents[i] = max(extents[i], fabs(points[i][j] - frame.origin[j]))
     cdef double extent = value_of_rank(extents, MIDDLE_POINTS, MIDDLE_POINTS // 2)
     frame.scale = ldexp(1, -ilogb(extent)) if extent > 1e-150 else 1
+    for i in range(MIDDLE_POINTS):
+        values[i] = squared_distance(points[i], points[(i + 1) % MIDDLE_POINTS], d)
+    return value_of_rank(values, MIDDLE_POINTS, MIDDLE_POINTS // 2)
 
 
 cdef void set_axes(Frame* frame, double* axes) noexcept nogil:
@@ -225,9 +233,8 @@ cdef Status fit_frame(
     frame.squared_reach, frame.squared_cap = squared_reach, INFINITY
     cdef double* buffers = <double*>allocate(d, MIDDLE_POINTS * sizeof(double))
     cdef Status status = OK if frame.origin != NULL and buffers != NULL else NO_MEMORY
-    if status == OK:
-        find_middle(frame, targets, buffers)
-    if status == OK and d > NARROW and targets.count >= FEWEST_PROJECTED:
+    cdef double typical = find_middle(frame, targets, buffers) if status == OK else 0
+    if d > NARROW and targets.count >= FEWEST_PROJECTED and squared_reach < WIDEST_REACH * typical:
         status = find_projection(frame, targets, buffers, n_threads)
     release(buffers)
     if frame.width < d:  # each coordinate is a sum of d rounded products
@@ -236,6 +243,9 @@ cdef Status fit_frame(
     else:
         release(frame.basis)
         frame.basis, frame.stride = NULL, d
+    frame.is_coded = d > NARROW and frame.width <= MOST_CODED
+    if frame.is_coded and frame.basis == NULL:
+        frame.squared_cap = CLIPPED_REACH * max(squared_reach, typical)
     if status != OK:
         release_frame(frame)
     return status

@@ -2,12 +2,11 @@ from libc.stdint cimport uint8_t
 
 from birch._core.base.runtime cimport Status, Watch
 from birch._core.search.cells cimport Cells
-from birch._core.search.frame cimport Frame
+from birch._core.search.frame cimport NARROW, Frame
 from birch._core.search.targets cimport Query, Targets
 
 
 cdef enum:
-    FEWEST_TARGETS = 1024  # among fewer, finding a row's cells costs as much as trying them all
     MOST_TIERS = 32  # each is under half of the one before
     UNFILED = 255
 
@@ -22,6 +21,11 @@ cdef struct Index:
     Py_ssize_t n_moved  # of the known ones, since they were filed
     double debt  # cycles spent searching without an index since it was last brought up to date
     double squared_reach  # what most searches need, or 0 if the queries are to tell
+
+
+cdef inline Py_ssize_t fewest_indexed(Py_ssize_t n_features) noexcept nogil:
+    """Among fewer targets, finding a row's cells or its codes costs as much as trying them all."""
+    return 1024 if n_features <= NARROW else 320
 
 
 cdef inline void note_move(Index* index, Py_ssize_t target) noexcept nogil:

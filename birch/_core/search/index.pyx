@@ -187,7 +187,8 @@ cdef Status search_index(
     n_threads = available_threads(n_threads)
     index.debt += cycles_without(targets, query.count)
     if query.listener == NULL and (
-        targets.count < FEWEST_TARGETS or index.debt < cycles_to_file(index, targets)
+        targets.count < fewest_indexed(targets.n_features)
+        or index.debt < cycles_to_file(index, targets)
     ):
         return search_beyond(-INFINITY, targets, query, n_threads, watch)
     cdef Status status = bring_up_to_date(index, targets, query, n_threads, watch)

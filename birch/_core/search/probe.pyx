@@ -14,20 +14,23 @@ from birch._core.base.runtime cimport (
     INTERRUPTED, NO_MEMORY, OK, allocate, interrupted, release, threads_for,
 )
 from birch._core.base.vector cimport (
-    FLOAT_LANES, bits_of, floats_of, fma_floats, load_floats, lowest_bit, sign_bits, spread_float,
-    spread_int, store_floats, vfloat, vint,
+    FLOAT_LANES, floats_of, fma_floats, load_floats, load_ints, lowest_bit, sign_bits, spread_float,
+    spread_int, store_floats, store_ints, vfloat, vint,
 )
-from birch._core.search.cells cimport MOST_CELLS, nearest_cell, panel_floats, rounding_of
-from birch._core.search.frame cimport (
-    MOST_STAGES, STAGE_AXES, axes_through, key_radius, place_in_frame, project,
+from birch._core.search.cells cimport MOST_CELLS, find_homes, shared_grid, shares_grid
+from birch._core.search.frame cimport MOST_STAGES, key_radius, place_in_frame, project, rounding_of
+from birch._core.search.grids cimport (
+    Grid, Sight, add_products, add_words, encode, far_word, head_words, less_limit, n_words,
+    panel_words, values_of, view_on_grid, words_through,
 )
-from birch._core.search.panels cimport PANEL, PANEL_ROWS, PANEL_VECTORS, add_dots
+from birch._core.search.panels cimport PANEL, PANEL_ROWS, PANEL_VECTORS
 from birch._core.search.targets cimport consider, load_target, row_of, square_to
 
 
 cdef enum:
     TASK_ROWS = 240  # share each panel that is read; a byte can number them
     FEWEST_TOGETHER = 3  # rows; fewer are scanned one by one rather than padded to PANEL_ROWS
+    STAGES_AT_ONCE = 2  # after the first look, since each look is a branch that is hard to foresee
 
 cdef double STRETCH_WORK = 2e9  # multiply-adds between two looks for Ctrl-C, if nothing is pruned
 cdef float UNDERFLOW = 1e8 * FLT_MIN  # more than all that a sum of squares can lose to it
@@ -42,13 +45,23 @@ cdef struct Task:
     double squared_cap
     double lengths[TASK_ROWS]  # of the rows in the frame
     float radii[TASK_ROWS]  # within which keys must be checked
-    float norms[TASK_ROWS][MOST_STAGES]  # squared, through each stage, less their rounding
-    float squares[MOST_CELLS]  # from one key to the centres
+    int32_t homes[TASK_ROWS]  # the nearest cells
+    # The rows on a tier's shared grid, and then those that are being scanned on a cell's own.
+    Sight sights[TASK_ROWS + PANEL_ROWS]
     int32_t n_visitors[MOST_CELLS]
     uint8_t visitors[MOST_CELLS][TASK_ROWS]
     double* point  # room for a target
     float* placed  # room for PANEL_ROWS rows
     float* keys
+    float* squares  # from each row to the centres of a tier
+
+# Some rows on their way through a cell.
+cdef struct Scan:
+    const Grid* grid
+    const uint8_t* rows
+    Py_ssize_t n_live
+    Sight* sights[PANEL_ROWS]
+    int32_t offsets[PANEL_ROWS][MOST_STAGES]  # with which the keys within a radius score below 0
 
 
 cdef inline void set_radius(Task* task, Py_ssize_t row) noexcept nogil:
@@ -56,202 +69,270 @@ cdef inline void set_radius(Task* task, Py_ssize_t row) noexcept nogil:
     task.radii[row] = <float>key_radius(task.frame, square, task.lengths[row])
 
 
-cdef void check(Task* task, Py_ssize_t row, int32_t target) noexcept nogil:
+cdef bint check(Task* task, Py_ssize_t row, int32_t target) noexcept nogil:
+    """Measure a target in float64. Return whether the row's radius has changed."""
     cdef const Query* query = task.query
     cdef Py_ssize_t i = task.first + row
     if target >= task.targets.count:  # it has been taken back
-        return
+        return False
     cdef double square = square_to(query, i, load_target(task.targets, target, task.point))
     if square > query.squares[i]:
-        return
+        return False
     if query.listener != NULL:
         query.listener(query.context, task.thread, i, target, square)
-    else:
-        consider(query, i, target, square)
-        set_radius(task, row)
+        return False
+    consider(query, i, target, square)
+    set_radius(task, row)
+    return True
 
 
-cdef inline void set_norms(Task* task, Py_ssize_t row, const float* key) noexcept nogil:
-    cdef float square = 0
-    cdef Py_ssize_t stage, j = 0
-    for stage in range(task.frame.n_stages):
-        while j < axes_through(task.frame, stage):
-            square, j = square + key[j] * key[j], j + 1
-        task.norms[row][stage] = square * (1 - 2 * rounding_of(task.frame.width))
-
-
-cdef inline void bring_to_cell(
-    Task* task, const Cells* cells, Py_ssize_t cell, Py_ssize_t row, float* out
+cdef inline void set_offsets(
+    const Task* task, Scan* scan, Py_ssize_t i, bint is_coded
 ) noexcept nogil:
-    """Write a row's key, and have its norms, as the cell's own keys are taken."""
-    cdef const float* key = task.keys + row * task.frame.stride
-    cdef Py_ssize_t j
-    if task.frame.basis != NULL:
-        for j in range(task.frame.width):
-            out[j] = key[j]
-        return
-    for j in range(cells.width):
-        out[j] = key[j] - cells.centres[cell * cells.width + j]
-    set_norms(task, row, out)
+    cdef float radius = task.radii[scan.rows[i]]
+    if is_coded:
+        radius = radius * scan.grid.scale + scan.grid.error + scan.sights[i].error
+    cdef float square = radius * radius * (1 + 2 * rounding_of(task.frame.width)) + UNDERFLOW
+    cdef Py_ssize_t stage
+    for stage in range(MOST_STAGES if is_coded else 1):
+        scan.offsets[i][stage] = less_limit(scan.sights[i].offsets[stage], square, is_coded)
 
 
-cdef inline void score_panel(
-    vfloat* dots, vfloat* scores, const Task* task, const float* panel, Py_ssize_t stage,
-    Py_ssize_t n_done, const float* offsets, Py_ssize_t n_rows,
-) noexcept nogil:
-    """Carry −2x·k on from n_done axes through a stage. A score adds |k|² and the row's offset."""
+cdef inline Py_ssize_t first_stage_of(const Task* task, const Scan* scan) noexcept nogil:
+    """Return the first stage that is worth a look."""
     cdef const Frame* frame = task.frame
-    cdef Py_ssize_t i, v
-    add_dots(
-        dots, task.placed + n_done, frame.width, n_rows, panel + (frame.n_stages + n_done) * PANEL,
-        axes_through(frame, stage) - n_done,
-    )
-    for i in range(n_rows):
-        for v in range(PANEL_VECTORS):
-            scores[i * PANEL_VECTORS + v] = dots[i * PANEL_VECTORS + v] + (
-                load_floats(panel + stage * PANEL + v * FLOAT_LANES) + spread_float(offsets[i])
-            )
-
-
-cdef inline Py_ssize_t set_offsets(
-    const Task* task, const uint8_t* rows, Py_ssize_t n_live, float* offsets
-) noexcept nogil:
-    """Make keys within a row's radius score below 0. Return the first stage worth a look."""
-    cdef const Frame* frame = task.frame
-    cdef float margin = 1 + 2 * rounding_of(frame.width), limit, widest = 0
-    cdef Py_ssize_t stage, i
-    for i in range(PANEL_ROWS):
-        limit = task.radii[rows[i]] * task.radii[rows[i]] * margin + UNDERFLOW if i < n_live else 0
-        widest = max(widest, limit)
-        for stage in range(frame.n_stages):
-            offsets[stage * PANEL_ROWS + i] = (
-                task.norms[rows[i]][stage] - limit if i < n_live else INFINITY
-            )
-    stage = 0
-    while stage < frame.n_stages - 1 and frame.stage_squares[stage] < widest:
+    cdef Py_ssize_t stage = 0, i
+    cdef float widest = 0
+    for i in range(scan.n_live):
+        widest = max(widest, task.radii[scan.rows[i]])
+    while stage < frame.n_stages - 1 and frame.stage_squares[stage] < widest * widest:
         stage += 1
     return stage
 
 
+cdef inline unsigned near_lanes(const int32_t* sums, int32_t offset, bint is_coded) noexcept nogil:
+    cdef unsigned lanes = 0
+    cdef Py_ssize_t v
+    for v in range(PANEL_VECTORS):
+        lanes |= sign_bits(
+            floats_of(add_words(load_ints(sums + v * FLOAT_LANES), spread_int(offset), is_coded))
+        ) << v * FLOAT_LANES
+    return lanes
+
+
+cdef inline int best_lane(const int32_t* sums, unsigned lanes, bint is_coded) noexcept nogil:
+    cdef float values[PANEL]
+    cdef Py_ssize_t v
+    cdef int best = lowest_bit(lanes)
+    for v in range(PANEL_VECTORS):
+        store_floats(
+            values + v * FLOAT_LANES, values_of(load_ints(sums + v * FLOAT_LANES), is_coded)
+        )
+    while lanes:
+        best = lowest_bit(lanes) if values[lowest_bit(lanes)] < values[best] else best
+        lanes &= lanes - 1
+    return best
+
+
+cdef void check_panel(
+    Task* task, Scan* scan, const int32_t* sums, const int32_t* numbers
+) noexcept nogil:
+    """Check each row's best key first, since that may rule out the others."""
+    cdef bint is_coded = task.frame.is_coded
+    cdef Py_ssize_t last = task.frame.n_stages - 1, i
+    cdef unsigned lanes
+    cdef int lane
+    for i in range(scan.n_live):
+        lanes = near_lanes(sums + i * PANEL, scan.offsets[i][last], is_coded)
+        lane = best_lane(sums + i * PANEL, lanes, is_coded) if lanes else 0
+        while lanes:
+            lanes &= ~(1U << lane)
+            if check(task, scan.rows[i], numbers[lane]):
+                set_offsets(task, scan, i, is_coded)
+                lanes &= near_lanes(sums + i * PANEL, scan.offsets[i][last], is_coded)
+            lane = lowest_bit(lanes) if lanes else 0
+
+
+cdef inline bint score_panel(
+    int32_t* out, const Frame* frame, Scan* scan, const int32_t* panel, Py_ssize_t stage,
+    Py_ssize_t n_rows, bint is_coded,
+) noexcept nogil:
+    """Return whether any key stays near through all stages, and if so write half₂ − x·k."""
+    cdef vint sums[PANEL_ROWS * PANEL_VECTORS]
+    cdef vint halves[PANEL_VECTORS]
+    cdef vint signs, further
+    cdef Py_ssize_t n_done = 0, i, v
+    for v in range(PANEL_VECTORS):
+        halves[v] = load_ints(panel + stage * PANEL + v * FLOAT_LANES)
+        for i in range(n_rows):
+            sums[i * PANEL_VECTORS + v] = halves[v]
+    while True:
+        add_products(
+            sums, scan.sights, n_rows, panel + head_words(frame), n_done,
+            words_through(frame, stage), is_coded,
+        )
+        signs = spread_int(0)
+        for v in range(n_rows * PANEL_VECTORS):
+            signs = signs | add_words(
+                sums[v], spread_int(scan.offsets[v // PANEL_VECTORS][stage]), is_coded
+            )
+        if sign_bits(floats_of(signs)) == 0:
+            return False
+        if not is_coded or stage == frame.n_stages - 1:
+            break
+        n_done = words_through(frame, stage)
+        for v in range(PANEL_VECTORS):
+            halves[v] = load_ints(panel + stage * PANEL + v * FLOAT_LANES)
+        stage = min(stage + STAGES_AT_ONCE, frame.n_stages - 1)
+        for v in range(PANEL_VECTORS):
+            further = load_ints(panel + stage * PANEL + v * FLOAT_LANES) - halves[v]
+            for i in range(n_rows):
+                sums[i * PANEL_VECTORS + v] = sums[i * PANEL_VECTORS + v] + further
+    for v in range(n_rows * PANEL_VECTORS):
+        store_ints(out + v * FLOAT_LANES, sums[v])
+    return True
+
+
 cdef inline void scan_cell(
     Task* task, const Cells* cells, Py_ssize_t cell, const uint8_t* rows, Py_ssize_t n_live,
-    Py_ssize_t n_rows,
+    Py_ssize_t n_rows, bint is_coded,
 ) noexcept nogil:
     """Check the keys within each row's radius. Rows past n_live are padding."""
-    cdef vfloat dots[PANEL_ROWS * PANEL_VECTORS]
-    cdef vfloat scores[PANEL_ROWS * PANEL_VECTORS]
-    cdef unsigned lanes[PANEL_ROWS * PANEL_VECTORS]
-    cdef float offsets[MOST_STAGES * PANEL_ROWS]
+    cdef int32_t sums[PANEL_ROWS * PANEL]
     cdef const Frame* frame = task.frame
-    cdef Py_ssize_t panel, stage, n_done, i, v
-    cdef vint signs
-    cdef bint any_near
-    for i in range(n_rows):
-        bring_to_cell(task, cells, cell, rows[min(i, n_live - 1)], task.placed + i * frame.width)
-    cdef Py_ssize_t first_stage = set_offsets(task, rows, n_live, offsets)
-    for panel in range(cells.starts[cell], cells.starts[cell + 1]):
-        for v in range(n_rows * PANEL_VECTORS):
-            dots[v] = spread_float(0)
-        stage, n_done = first_stage, 0
-        while True:
-            score_panel(
-                dots, scores, task, cells.panels + panel * panel_floats(frame), stage, n_done,
-                &offsets[stage * PANEL_ROWS], n_rows,
+    cdef Py_ssize_t panel, size = panel_words(frame), stage, i
+    cdef Scan scan
+    scan.grid, scan.rows, scan.n_live = cells.grids + cell, rows, n_live
+    for i in range(n_live):
+        scan.sights[i] = &task.sights[rows[i] if shares_grid(cells, cell) else TASK_ROWS + i]
+        if not shares_grid(cells, cell):
+            view_on_grid(
+                frame, scan.grid, task.keys + rows[i] * frame.stride, scan.sights[i], is_coded
             )
-            signs = spread_int(0)
-            for v in range(n_rows * PANEL_VECTORS):
-                signs = signs | bits_of(scores[v])
-            any_near = sign_bits(floats_of(signs)) != 0
-            stage, n_done = stage + 1, axes_through(frame, stage)
-            if not any_near or stage == frame.n_stages:
-                break
-        if not any_near:
-            continue
-        for v in range(n_rows * PANEL_VECTORS):
-            lanes[v] = sign_bits(scores[v])
-        for v in range(n_live * PANEL_VECTORS):
-            while lanes[v]:
-                i = panel * PANEL + v % PANEL_VECTORS * FLOAT_LANES + lowest_bit(lanes[v])
-                check(task, rows[v // PANEL_VECTORS], cells.numbers[i])
-                lanes[v] &= lanes[v] - 1
-        first_stage = set_offsets(task, rows, n_live, offsets)
-
-
-cdef void guess(Task* task, const Cells* cells, Py_ssize_t row) noexcept nogil:
-    """Bring a row's radius down, by checking the nearest key in its own cell."""
-    cdef vfloat dots[PANEL_VECTORS]
-    cdef vfloat scores[PANEL_VECTORS]
-    cdef float values[FLOAT_LANES]
-    cdef const Frame* frame = task.frame
-    cdef Py_ssize_t stage = cells.width // STAGE_AXES - 1 if frame.basis != NULL else 0
-    cdef Py_ssize_t panel, lane, best = -1, v
-    cdef int32_t cell = nearest_cell(cells, task.keys + row * frame.stride, task.squares)
-    cdef float least = task.radii[row] * task.radii[row]
-    cdef unsigned lanes
-    bring_to_cell(task, cells, cell, row, task.placed)
+        set_offsets(task, &scan, i, is_coded)
+    for i in range(n_live, n_rows):
+        scan.sights[i] = scan.sights[0]
+        for stage in range(MOST_STAGES):
+            scan.offsets[i][stage] = far_word(is_coded)
+    stage = first_stage_of(task, &scan) if is_coded else 0
     for panel in range(cells.starts[cell], cells.starts[cell + 1]):
-        for v in range(PANEL_VECTORS):
-            dots[v] = spread_float(0)
-        score_panel(
-            dots, scores, task, cells.panels + panel * panel_floats(frame), stage, 0,
-            &task.norms[row][stage], 1,
-        )
-        for v in range(PANEL_VECTORS):
-            lanes = sign_bits(scores[v] - spread_float(least))
-            store_floats(values, scores[v])
-            while lanes:
-                lane = lowest_bit(lanes)
-                best = panel * PANEL + v * FLOAT_LANES + lane if values[lane] < least else best
-                least, lanes = min(values[lane], least), lanes & (lanes - 1)
-    if best >= 0:
-        check(task, row, cells.numbers[best])
+        if score_panel(sums, frame, &scan, cells.panels + panel * size, stage, n_rows, is_coded):
+            check_panel(task, &scan, sums, cells.numbers + panel * PANEL)
+            stage = first_stage_of(task, &scan) if is_coded else 0
 
 
-cdef void list_visits(Task* task, const Cells* cells, Py_ssize_t row) noexcept nogil:
-    """A cell's keys lie within its radius, and on its side of the plane halfway to any other."""
-    cdef Py_ssize_t width = task.frame.width, first = 0, cell
-    cdef int32_t home = nearest_cell(cells, task.keys + row * task.frame.stride, task.squares)
-    cdef const float* between = cells.between + home * cells.count
-    cdef float rounding = rounding_of(width), radius = task.radii[row] * (1 + rounding), beyond
-    cdef float at_home = task.squares[home] * (1 + rounding) + UNDERFLOW
-    cdef vfloat reach
-    cdef unsigned lanes
-    while first < cells.count:
-        reach = load_floats(cells.radii + first) + spread_float(radius)
-        lanes = sign_bits(
-            load_floats(task.squares + first) * spread_float(1 - rounding)
-            - fma_floats(reach, reach, spread_float(UNDERFLOW))
-        )
-        while lanes:
-            cell, lanes = first + lowest_bit(lanes), lanes & (lanes - 1)
-            beyond = task.squares[cell] * (1 - rounding) - at_home
-            beyond -= 3 * rounding * cells.radii[cell] * cells.radii[cell]
-            if beyond <= 2 * between[cell] * radius:
-                task.visitors[cell][task.n_visitors[cell]] = row
-                task.n_visitors[cell] += 1
-        first += FLOAT_LANES
-
-
-cdef void search_tier(Task* task, const Cells* cells, Py_ssize_t n_rows) noexcept nogil:
+cdef inline void scan_visited(Task* task, const Cells* cells, bint is_coded) noexcept nogil:
     cdef Py_ssize_t row, cell, left
     cdef const uint8_t* rows
-    memset(task.n_visitors, 0, cells.count * sizeof(int32_t))
-    for row in range(n_rows):
-        list_visits(task, cells, row)
     for cell in range(cells.count):
         rows, left = task.visitors[cell], task.n_visitors[cell]
         while left >= FEWEST_TOGETHER:
-            scan_cell(task, cells, cell, rows, min(left, PANEL_ROWS), PANEL_ROWS)
+            scan_cell(task, cells, cell, rows, min(left, PANEL_ROWS), PANEL_ROWS, is_coded)
             rows, left = rows + <int>PANEL_ROWS, left - PANEL_ROWS
         for row in range(left):
-            scan_cell(task, cells, cell, rows + row, 1, 1)
+            scan_cell(task, cells, cell, rows + row, 1, 1, is_coded)
+
+
+cdef void make_visits(Task* task, const Cells* cells) noexcept nogil:
+    if task.frame.is_coded:
+        scan_visited(task, cells, True)
+    else:
+        scan_visited(task, cells, False)
+    memset(task.n_visitors, 0, cells.count * sizeof(int32_t))
+
+
+cdef inline void book_visit(Task* task, Py_ssize_t cell, Py_ssize_t row, bint goes) noexcept nogil:
+    task.visitors[cell][task.n_visitors[cell]] = row
+    task.n_visitors[cell] += goes
+
+
+cdef void list_visits(
+    Task* task, const Cells* cells, Py_ssize_t row, bint has_been_home
+) noexcept nogil:
+    """A cell's keys lie within its radius, and on its side of the plane halfway to any other."""
+    cdef Py_ssize_t home = task.homes[row], skipped = home if has_been_home else -1, first = 0, cell
+    cdef const float* squares = task.squares + row * cells.padded
+    cdef const float* between = cells.between + home * cells.padded
+    cdef float rounding = rounding_of(task.frame.width), radius = task.radii[row] * (1 + rounding)
+    cdef vfloat at_home = spread_float(squares[home] * (1 + rounding) + UNDERFLOW)
+    cdef vfloat radii, reach, square, beyond
+    cdef unsigned lanes
+    while first < cells.count:
+        radii = load_floats(cells.radii + first)
+        square = load_floats(squares + first) * spread_float(1 - rounding)
+        reach = radii + spread_float(radius)
+        beyond = square - fma_floats(radii * radii, spread_float(3 * rounding), at_home)
+        lanes = sign_bits(square - fma_floats(reach, reach, spread_float(UNDERFLOW)))
+        lanes &= sign_bits(beyond - load_floats(between + first) * spread_float(2 * radius))
+        while lanes:
+            cell, lanes = first + lowest_bit(lanes), lanes & (lanes - 1)
+            book_visit(task, cell, row, cell != skipped)
+        first += FLOAT_LANES
+
+
+cdef void enter_tier(Task* task, const Cells* cells, Py_ssize_t n_rows) noexcept nogil:
+    cdef const Frame* frame = task.frame
+    cdef Py_ssize_t row
+    find_homes(cells, task.keys, frame.stride, n_rows, task.homes, task.squares)
+    memset(task.n_visitors, 0, cells.count * sizeof(int32_t))
+    for row in range(n_rows if frame.is_coded else 0):
+        encode(frame, shared_grid(cells), task.keys + row * frame.stride, &task.sights[row])
+
+
+cdef void visit_homes(
+    Task* task, const Cells* tiers, Py_ssize_t n_tiers, Py_ssize_t n_rows, bint are_all_going
+) noexcept nogil:
+    cdef Py_ssize_t tier, row
+    cdef bint goes
+    for tier in reversed(range(n_tiers)):
+        enter_tier(task, tiers + tier, n_rows)
+        for row in range(n_rows):
+            goes = are_all_going or task.query.squares[task.first + row] > task.frame.squared_reach
+            book_visit(task, task.homes[row], row, goes)
+        make_visits(task, tiers + tier)
+
+
+cdef bint find_near_home(
+    Task* task, const Cells* tiers, Py_ssize_t n_tiers, Py_ssize_t n_rows
+) noexcept nogil:
+    """Look only within the frame's reach, which spares the checks in all the tiers that do not
+    hold a row's nearest. Return whether every row found one."""
+    cdef double cap = task.squared_cap, farthest = 0
+    cdef Py_ssize_t row
+    task.squared_cap = task.frame.squared_reach
+    for row in range(n_rows):
+        set_radius(task, row)
+    visit_homes(task, tiers, n_tiers, n_rows, True)
+    task.squared_cap = cap
+    for row in range(n_rows):
+        set_radius(task, row)
+        farthest = max(farthest, task.query.squares[task.first + row])
+    return farthest <= task.frame.squared_reach
+
+
+cdef void search_tiers(
+    Task* task, const Cells* tiers, Py_ssize_t n_tiers, Py_ssize_t n_rows
+) noexcept nogil:
+    """Unless the bound is tight, each row first brings its radius down in its own cells."""
+    cdef const Query* query = task.query
+    cdef bint goes_home = query.listener == NULL and query.squared_bound > task.frame.squared_reach
+    cdef bint looks_near = goes_home and n_tiers > 1 and task.frame.is_coded
+    cdef Py_ssize_t tier, row
+    if goes_home and not (looks_near and find_near_home(task, tiers, n_tiers, n_rows)):
+        visit_homes(task, tiers, n_tiers, n_rows, not looks_near)
+    for tier in range(n_tiers):
+        if tier or not goes_home:
+            enter_tier(task, tiers + tier, n_rows)
+        for row in range(n_rows):
+            list_visits(task, tiers + tier, row, goes_home)
+        make_visits(task, tiers + tier)
 
 
 cdef void run_task(
     Task* task, const Cells* tiers, Py_ssize_t n_tiers, Py_ssize_t first, Py_ssize_t n_rows
 ) noexcept nogil:
     cdef const Frame* frame = task.frame
-    cdef Py_ssize_t row, tier, held
+    cdef Py_ssize_t row, held
     cdef const void* x
     cdef float* placed
     task.first = first
@@ -265,14 +346,7 @@ cdef void run_task(
         set_radius(task, row)
         if held == PANEL_ROWS - 1 or row == n_rows - 1:
             project(frame, task.placed, held + 1, task.keys + (row - held) * frame.stride)
-    for row in range(n_rows if frame.basis != NULL else 0):
-        set_norms(task, row, task.keys + row * frame.stride)
-    if task.query.listener == NULL and task.query.squared_bound > frame.squared_reach:
-        for tier in range(n_tiers):
-            for row in range(n_rows):
-                guess(task, tiers + tier, row)
-    for tier in range(n_tiers):
-        search_tier(task, tiers + tier, n_rows)
+    search_tiers(task, tiers, n_tiers, n_rows)
 
 
 cdef Status probe_cells(
@@ -286,7 +360,11 @@ cdef Status probe_cells(
     cdef Py_ssize_t n_tasks = ((query.count - 1) // (TASK_ROWS * n_threads) + 1) * n_threads
     cdef Py_ssize_t n_rows = (query.count - 1) // n_tasks + 1
     cdef Py_ssize_t stretch = (<Py_ssize_t>(STRETCH_WORK / n_rows / row_work) + 1) * n_threads
-    cdef Py_ssize_t own_doubles = d + (PANEL_ROWS * d + TASK_ROWS * frame.stride) // 2 + 16
+    cdef Py_ssize_t most_cells = 0, key_words = n_words(frame)
+    for index in range(n_tiers):
+        most_cells = max(most_cells, tiers[index].padded)
+    cdef Py_ssize_t n_floats = PANEL_ROWS * d + n_rows * (frame.stride + most_cells)
+    cdef Py_ssize_t own_doubles = d + (n_floats + (TASK_ROWS + PANEL_ROWS) * key_words) // 2 + 16
     cdef Task* tasks = <Task*>allocate(n_threads, sizeof(Task) + own_doubles * sizeof(double))
     if tasks == NULL:
         return NO_MEMORY
@@ -298,6 +376,9 @@ cdef Status probe_cells(
         task.point = <double*>(tasks + n_threads) + thread * own_doubles
         task.placed = <float*>(task.point + d)
         task.keys = task.placed + PANEL_ROWS * d
+        task.squares = task.keys + n_rows * frame.stride
+        for index in range(TASK_ROWS + PANEL_ROWS):
+            task.sights[index].words = <int32_t*>task.placed + n_floats + index * key_words
     n_tasks = (query.count - 1) // n_rows + 1
     while first < n_tasks and not interrupted(watch, n_rows * row_work * (first > 0) * stretch):
         stop = min(first + stretch, n_tasks)

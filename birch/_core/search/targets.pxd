@@ -1,7 +1,7 @@
 from libc.stdint cimport int32_t, int64_t
 
 from birch._core.base.rows cimport Rows, row_at
-from birch._core.geometry.features cimport squared_distance
+from birch._core.geometry.features cimport square_to_row
 from birch._core.geometry.sphere cimport to_unit_length
 from birch._core.geometry.tables cimport Points
 
@@ -61,9 +61,7 @@ cdef inline const void* row_of(const Query* query, Py_ssize_t i) noexcept nogil:
 
 
 cdef inline double square_to(const Query* query, Py_ssize_t i, const double* point) noexcept nogil:
-    if query.rows.is_single:
-        return squared_distance(<const float*>row_of(query, i), point, query.rows.n_features)
-    return squared_distance(<const double*>row_of(query, i), point, query.rows.n_features)
+    return square_to_row(point, query.rows, query.order[i] if query.order else i)
 
 
 cdef inline void consider(
