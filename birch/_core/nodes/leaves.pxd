@@ -18,7 +18,7 @@ cdef struct Round:
 cdef bint absorb_entry(
     Pages* pages, Bounds bounds, PageId leaf, const Entry* entry, Scratch* scratch
 ) noexcept nogil
-cdef void add_entry(
+cdef PageId add_entry(
     Pages* pages, PageId leaf, const Entry* entry, int32_t number, Workspace* work
 ) noexcept nogil
 cdef Status place_entry(

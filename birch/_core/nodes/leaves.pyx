@@ -31,15 +31,15 @@ cdef bint absorb_entry(
     return pages.geometry.absorb(&pages.geometry, bounds, closest, entry)
 
 
-cdef void add_entry(
+cdef PageId add_entry(
     Pages* pages, PageId leaf, const Entry* entry, int32_t number, Workspace* work
 ) noexcept nogil:
-    """The caller has reserved pages_for_split pages, and counts the entry."""
-    if page_at(pages, leaf).count < pages.layout.leaf_capacity:
-        append_entry(pages, leaf, entry, number)
-        refresh_path(pages, leaf)
-    else:
-        split_leaf(pages, leaf, entry, number, work)
+    """The caller has reserved pages_for_split pages, counts the entry, and refreshes the path
+    from the node that is returned."""
+    if page_at(pages, leaf).count == pages.layout.leaf_capacity:
+        return split_leaf(pages, leaf, entry, number, work)
+    append_entry(pages, leaf, entry, number)
+    return leaf
 
 
 cdef Status place_entry(
@@ -56,7 +56,7 @@ cdef Status place_entry(
     status = reserve_pages(pages, pages_for_split(pages, leaf))
     if status != OK:
         return status
-    add_entry(pages, leaf, entry, NO_TAG, work)
+    refresh_path(pages, add_entry(pages, leaf, entry, NO_TAG, work))
     pages.n_entries += 1
     return OK
 

@@ -125,7 +125,7 @@ cdef void join_children(Pages* pages, PageId node, int32_t kept, int32_t dropped
 cdef void refresh_entry(Pages* pages, PageId node) noexcept nogil
 cdef void refresh_path(Pages* pages, PageId node) noexcept nogil
 cdef void mark_stale(Pages* pages, PageId node) noexcept nogil
-cdef void refresh_stale(Pages* pages, PageId node) noexcept nogil
+cdef void refresh_stale(Pages* pages, int n_threads) noexcept nogil
 
 cdef PageId first_leaf(const Pages* pages) noexcept nogil
 cdef void relink_leaves(Pages* pages, PageId node) noexcept nogil

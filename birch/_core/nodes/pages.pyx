@@ -223,15 +223,28 @@ cdef void mark_stale(Pages* pages, PageId node) noexcept nogil:
         node = page_at(pages, node).parent
 
 
-cdef void refresh_stale(Pages* pages, PageId node) noexcept nogil:
+cdef void refresh_below(Pages* pages, PageId node) noexcept nogil:
     cdef Page* page = page_at(pages, node)
     cdef int32_t slot
     if not page.is_stale:
         return
     if page.level:
         for slot in range(page.count):
-            refresh_stale(pages, children_of(pages, page)[slot])
+            refresh_below(pages, children_of(pages, page)[slot])
     refresh_entry(pages, node)
+
+
+cdef void refresh_stale(Pages* pages, int n_threads) noexcept nogil:
+    """Threads share out the root's grandchildren."""
+    cdef const Page* root = page_at(pages, pages.root)
+    cdef const Page* child
+    cdef int32_t task, most = pages.layout.branching_factor
+    if n_threads > 1 and root.level > 1:
+        for task in prange(root.count * most, num_threads=n_threads, schedule="dynamic"):
+            child = page_at(pages, children_of(pages, root)[task // most])
+            if task % most < child.count:
+                refresh_below(pages, children_of(pages, child)[task % most])
+    refresh_below(pages, pages.root)
 
 
 cdef PageId edge_leaf(const Pages* pages, PageId node, bint is_last) noexcept nogil:

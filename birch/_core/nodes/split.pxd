@@ -6,7 +6,7 @@ from birch._core.nodes.workspace cimport Scratch, Workspace
 
 
 cdef int32_t pages_for_split(const Pages* pages, PageId leaf) noexcept nogil
-cdef void split_leaf(
+cdef PageId split_leaf(
     Pages* pages, PageId leaf, const Entry* entry, int32_t number, Workspace* work
 ) noexcept nogil
 cdef Partners closest_siblings(

@@ -6,7 +6,7 @@ from birch._core.base.ranks cimport index_of_least, index_of_most, sort_indices
 from birch._core.geometry.boundary cimport Entries, Geometry, copy_entries, just, nth_entry
 from birch._core.nodes.pages cimport (
     NO_PAGE, append_entry, capacity_of, children_of, entries_of, join_children, page_at,
-    refresh_entry, refresh_path, relink_leaves, tags_of, take_page, total_of_node,
+    refresh_entry, relink_leaves, tags_of, take_page, total_of_node,
 )
 
 
@@ -15,6 +15,10 @@ cdef enum:
     # height, whatever the order of the rows.
     FEWEST_IN_SIDE = 2
     LEAST_PART = 8
+
+# Splits of wide entries are lopsided, and leave two thirds of each page empty. Where an index
+# finds the entries, the paths matter less than that.
+cdef double LEAST_INDEXED_SHARE = 0.45
 
 
 cdef int32_t pages_for_split(const Pages* pages, PageId leaf) noexcept nogil:
@@ -83,6 +87,8 @@ cdef void deal_pool(
 
     cdef int32_t overflow = count - capacity_of(pages, page_at(pages, left))
     cdef int32_t fewest = max(<int32_t>FEWEST_IN_SIDE, count // LEAST_PART, overflow)
+    if pages.layout.is_numbered and pages.geometry.is_wide:
+        fewest = max(fewest, <int32_t>(LEAST_INDEXED_SHARE * count))
     cdef int32_t n_left = min(max(count // 2, n_closer), n_closer + n_tied)
     n_left = min(max(n_left, fewest), count - fewest)
     cdef bint is_by_sign = n_left == n_closer
@@ -125,10 +131,11 @@ cdef void merging_refinement(
     refresh_entry(pages, right)
 
 
-cdef void split_leaf(
+cdef PageId split_leaf(
     Pages* pages, PageId leaf, const Entry* entry, int32_t number, Workspace* work
 ) noexcept nogil:
-    """Add an entry to a full leaf. The caller has reserved pages_for_split pages."""
+    """Add an entry to a full leaf, and return the node where the splits stopped, whose ancestors
+    are left as they were. The caller has reserved pages_for_split pages."""
     cdef PageId node = leaf, sibling = NO_PAGE, parent
     cdef Entries pool
     cdef Entry* extra
@@ -158,4 +165,4 @@ cdef void split_leaf(
     if pages.layout.merge_refinement:
         merging_refinement(pages, parent, node, sibling, work)
     relink_leaves(pages, parent)
-    refresh_path(pages, parent)
+    return parent

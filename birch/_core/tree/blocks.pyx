@@ -43,7 +43,7 @@ cdef int32_t absorb_round(
     for index in range(n_visits):
         pages.n_entries += work.visits[index].n_added
         mark_stale(pages, page_at(pages, work.visits[index].leaf).parent)
-    refresh_stale(pages, pages.root)
+    refresh_stale(pages, n_threads if height_of(pages) > 3 else 1)  # the leaves are done
     return n_visits
 
 

@@ -8,7 +8,7 @@ from birch._core.geometry.boundary cimport Geometry, copy_entries, just, nth_ent
 from birch._core.nodes.leaves cimport absorb_entry, add_entry
 from birch._core.nodes.pages cimport (
     Pages, append_entry, height_of, leaf_of_number, mark_stale, numbered_entry, page_at,
-    refresh_entry, refresh_stale, reserve_numbers, reserve_pages,
+    refresh_stale, reserve_numbers, reserve_pages,
 )
 from birch._core.nodes.routing cimport closest_leaf
 from birch._core.nodes.workspace cimport Visit
@@ -61,25 +61,22 @@ cdef void write_visit(
         else:
             continue
         draft.numbers[i] = UNUSED
-    refresh_entry(pages, visit.leaf)
 
 
 cdef void carry_out(Tree* tree, Draft* draft, Workspace* work) noexcept nogil:
     """The caller has reserved pages_for_draft pages."""
     cdef Pages* pages = &tree.pages
-    cdef int32_t n_before = pages.numbers.count, i
+    cdef int32_t n_before = pages.numbers.count, n_changed = 0, i
     cdef double leaf_work = pages.layout.leaf_capacity * work_per_entry(&pages.geometry)
     cdef int n_threads = threads_for(draft.n_visits * leaf_work, work.n_threads)
     for i in range(draft.n_rows):
         if draft.numbers[i] != UNUSED:
             note_change(tree, draft.numbers[i], drafted(pages, draft, i))
+            draft.found[n_changed], n_changed = draft.numbers[i], n_changed + 1
     pages.numbers.count += draft.n_founded
     pages.n_entries += draft.n_founded
     for i in prange(draft.n_visits, num_threads=n_threads, schedule="dynamic", chunksize=4):
         write_visit(pages, draft, draft.visits + i, n_before)
-    for i in range(draft.n_visits):
-        mark_stale(pages, page_at(pages, draft.visits[i].leaf).parent)
-    refresh_stale(pages, pages.root)
     cdef const Entry* entry
     for i in range(draft.n_rows):
         if draft.numbers[i] != UNUSED:
@@ -87,6 +84,10 @@ cdef void carry_out(Tree* tree, Draft* draft, Workspace* work) noexcept nogil:
             add_entry(
                 pages, closest_leaf(pages, entry, work.scratch), entry, draft.numbers[i], work
             )
+    # Splits move entries about, but every node that is out of date still holds a changed one.
+    for i in range(n_changed):
+        mark_stale(pages, leaf_of_number(pages, draft.found[i]))
+    refresh_stale(pages, n_threads)
 
 
 cdef Status insert_by_draft(
@@ -132,7 +133,7 @@ cdef Status absorb_entries(Tree* tree, Entries* entries, Workspace* work) noexce
             copy_entries(geometry, nth_entry(geometry, entries[0], n_left), just(entry))
         n_left += 1
     entries.count = n_left
-    refresh_stale(pages, pages.root)
+    refresh_stale(pages, 1)
     forget_lookups(tree)
     release(weights)
     return status

@@ -60,6 +60,8 @@ cdef Step step_for_room(
     cdef Absorption absorption = pages.geometry.absorption
     if absorption != BALANCED and absorption != BY_D4:
         return Step(USUAL_SHARE, 1, is_drifting)
+    if pages.n_pages == 1:  # every entry sees its true partner, so a bold step would take too many
+        return Step(USUAL_SHARE, FORCED_GROWTH, is_drifting)
     cdef double share = max(FIRST_SHARE - SHARE_FALL * threshold.n_rebuilds, USUAL_SHARE)
     return Step(share, FORCED_GROWTH, is_drifting)
 
