@@ -44,6 +44,7 @@ def near_copies():
 
 def grouping():
     seconds = []
+    near_copies()  # imports scikit-learn, which is slow while memory is traced
     for n_rows in 100_000, 1_000_000:
         X, y = embeddings(n_rows)
         tracemalloc.start()

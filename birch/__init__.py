@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from birch import datasets as datasets
     from birch import plot as plot
     from birch._estimators.birch import Birch
+    from birch._estimators.hdbscan import BirchHDBSCAN
     from birch._estimators.kmeans import BirchKMeans
     from birch._estimators.mixture import BirchGaussianMixture
     from birch._files import load, save
@@ -24,6 +25,7 @@ __all__ = [
     "VECTOR_LEVEL",
     "Birch",
     "BirchGaussianMixture",
+    "BirchHDBSCAN",
     "BirchKMeans",
     "CFTree",
     "ClusterFeatures",
@@ -36,6 +38,7 @@ __all__ = [
 # These load on first use, so that the tree alone costs no more than NumPy to import.
 _LAZY_NAMES = {
     "Birch": "_estimators.birch",
+    "BirchHDBSCAN": "_estimators.hdbscan",
     "BirchKMeans": "_estimators.kmeans",
     "BirchGaussianMixture": "_estimators.mixture",
     "load": "_files",

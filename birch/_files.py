@@ -13,6 +13,7 @@ from birch._summary.tree import CFTree
 # Imported when needed, so that a tree is saved and loaded with NumPy alone.
 ESTIMATOR_MODULES = {
     "Birch": "birch._estimators.birch",
+    "BirchHDBSCAN": "birch._estimators.hdbscan",
     "BirchKMeans": "birch._estimators.kmeans",
     "BirchGaussianMixture": "birch._estimators.mixture",
 }

@@ -16,6 +16,7 @@ cdef extern from "birch.h" nogil:
         BIRCH_COSINE, BIRCH_GEOGRAPHIC
         BIRCH_SPHERICAL, BIRCH_DIAG, BIRCH_FULL
         BIRCH_WARD, BIRCH_AVERAGE, BIRCH_WEIGHTED, BIRCH_CENTROID, BIRCH_SINGLE, BIRCH_COMPLETE
+        BIRCH_EXCESS_OF_MASS, BIRCH_LEAVES
         BIRCH_WEIGHT, BIRCH_SSE, BIRCH_MEAN
 
     ctypedef int birch_status
@@ -33,6 +34,10 @@ cdef extern from "birch.h" nogil:
         int64_t max_subclusters, memory_limit, page_size, branching_factor
         double outlier_weight_ratio
         int32_t distance, absorption, covariance, merge_refinement, delay_split, n_threads, metric
+
+    ctypedef struct birch_density:
+        double min_cluster_size, min_samples, epsilon
+        int32_t selection, allow_single_cluster
 
     ctypedef struct birch_statistics:
         int64_t n_features, feature_size, n_samples, n_subclusters, n_outliers, n_rebuilds
@@ -113,6 +118,11 @@ cdef extern from "birch.h" nogil:
         ) noexcept nogil
         birch_status (*from_sphere)(
             const double* points, int64_t n_rows, int64_t n_features, int32_t metric, double* rows
+        ) noexcept nogil
+        birch_status (*dense_clusters)(
+            const double* features, int64_t count, int64_t n_features, int32_t covariance,
+            int32_t metric, const birch_density* settings, int32_t n_threads, ptrdiff_t* labels,
+            double* reaches,
         ) noexcept nogil
 
     birch_options birch_default_options(int64_t n_features)

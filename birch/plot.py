@@ -9,7 +9,7 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection
+from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.colors import hsv_to_rgb
 from scipy.cluster import hierarchy
 
@@ -17,10 +17,19 @@ from birch import _checks
 from birch._summary.features import ClusterFeatures
 from birch._summary.tree import CFTree
 
-__all__ = ["clusters", "dendrogram", "ellipses", "nodes", "subclusters"]
+__all__ = [
+    "clusters",
+    "colours",
+    "condensed_tree",
+    "dendrogram",
+    "ellipses",
+    "nodes",
+    "subclusters",
+]
 
 _Pair = Sequence[int | str]
 _GREY = (0.6, 0.6, 0.6)
+_ICICLE_GAP = 0.06  # of the whole weight
 _KM_PER_DEGREE = 111.195  # along a meridian
 
 
@@ -33,7 +42,7 @@ def subclusters(model: Any, features: _Pair = (0, 1), *, ax: Axes | None = None)
     tree = _tree_of(model)
     entries = tree.subclusters() if model is tree else model.subclusters_
     labels = getattr(model, "subcluster_labels_", np.zeros(len(entries), dtype=int))
-    _draw_circles(ax, entries, columns, _colours(labels), dot_size=1)
+    _draw_circles(ax, entries, columns, colours(labels), dot_size=1)
     if len(outliers := tree.outliers()):
         x, y = outliers.means[:, columns].T
         ax.scatter(x, y, s=12, marker="x", color=_GREY, linewidths=0.7)
@@ -41,10 +50,10 @@ def subclusters(model: Any, features: _Pair = (0, 1), *, ax: Axes | None = None)
 
 
 def clusters(model: Any, features: _Pair = (0, 1), *, ax: Axes | None = None) -> Axes:
-    """Draw each cluster of a ``Birch`` or a ``BirchKMeans`` as a circle of its radius."""
+    """Draw each cluster of a model, other than a mixture, as a circle of its radius."""
     found = _fitted(model, "clusters_")
     ax, columns = _plane(model, features, ax)
-    _draw_circles(ax, found, columns, _colours(np.arange(len(found))), dot_size=8)
+    _draw_circles(ax, found, columns, colours(np.arange(len(found))), dot_size=8)
     return ax
 
 
@@ -63,7 +72,7 @@ def ellipses(
         mixture.means[:, columns],
         n_std * np.sqrt(variances.clip(0)),
         np.degrees(np.arctan2(directions[:, 1, 0], directions[:, 0, 0])),
-        _colours(np.arange(len(matrices))),
+        colours(np.arange(len(matrices))),
         dot_size=8,
     )
     return ax
@@ -96,6 +105,49 @@ def dendrogram(model: Any, *, n_leaves: int = 40, ax: Axes | None = None) -> Axe
     )
     ax.set(xlabel="weight of the branch", ylabel=f"height ({model.linkage})")
     return ax
+
+
+def condensed_tree(model: Any, *, ax: Axes | None = None) -> Axes:
+    """Draw a ``BirchHDBSCAN``'s clusters as icicles, which narrow as the density rises.
+
+    Each is as wide as the weight that it still holds. The selected ones have their label's colour.
+    """
+    edges, branches = _fitted(model, "condensed_tree_"), model._model().branches
+    ax = ax or plt.subplots(layout="constrained")[1]
+    root, weights, labels = len(model.subclusters_), branches["weight"], branches["label"]
+    middles = _spread_out(branches["parent"], weights)
+    finite = edges["lambda_val"][np.isfinite(edges["lambda_val"])]
+    outlines, bars = [], []
+    for branch, own in enumerate(np.split(edges, np.flatnonzero(np.diff(edges["parent"])) + 1)):
+        birth, middle = branches["birth"][branch], middles[branch]
+        levels = np.r_[birth, np.minimum(own["lambda_val"], finite.max(initial=1))].repeat(2)[1:-1]
+        halves = own["child_size"][::-1].cumsum()[::-1].repeat(2) / 2
+        outlines.append(np.r_[np.c_[middle - halves, levels], np.c_[middle + halves, levels][::-1]])
+        children = own["child"][own["child"] >= root] - root
+        if len(children):
+            bars.append(np.c_[middles[children], branches["birth"][children]])
+        if labels[branch] >= 0 and (branch == 0 or labels[branches["parent"][branch]] < 0):
+            ax.annotate(str(labels[branch]), (middle, birth), ha="center", va="bottom", fontsize=7)
+    ax.add_collection(PolyCollection(outlines, color=colours(labels), linewidths=0.3))
+    ax.add_collection(LineCollection(bars, colors=[_GREY], linewidths=0.6))
+    ax.set_yscale("symlog", linthresh=min(finite[finite > 0], default=1))
+    ax.autoscale_view()
+    ax.set(xticks=[], ylabel="λ = 1 / distance")
+    ax.set_ylim(ax.get_ylim()[1], 0)
+    return ax
+
+
+def _spread_out(parents: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return where each branch hangs, so that siblings stand clear of each other."""
+    spans, below = weights + _ICICLE_GAP * weights[0], np.zeros(len(weights))
+    for branch in range(len(weights) - 1, 0, -1):
+        spans[branch] = max(spans[branch], below[branch])
+        below[parents[branch]] += spans[branch]
+    middles, free = np.zeros(len(weights)), -below / 2
+    for branch, parent in enumerate(parents[1:], start=1):
+        middles[branch] = middles[parent] + free[parent] + spans[branch] / 2
+        free[parent] += spans[branch]
+    return middles
 
 
 def nodes(model: Any, *, ax: Axes | None = None) -> Axes:
@@ -150,15 +202,17 @@ def _plane(model: Any, features: _Pair, ax: Axes | None) -> tuple[Axes, list[int
     return ax, positions
 
 
-def _colours(labels: np.ndarray) -> np.ndarray:
-    """Steps of the golden ratio keep any number of hues well apart. Noise is grey."""
+def colours(labels: np.ndarray) -> np.ndarray:
+    """Return the RGB colour that the plots give each label. Noise is grey."""
+    labels = np.asarray(labels)
+    # Steps of the golden ratio keep any number of hues well apart.
     hues = (0.58 + labels * 0.618034) % 1
-    colours = hsv_to_rgb(np.column_stack([hues, np.full(len(hues), 0.8), 0.8 - labels % 3 * 0.1]))
-    return np.where(labels[:, None] < 0, _GREY, colours)
+    shades = hsv_to_rgb(np.column_stack([hues, np.full(len(hues), 0.8), 0.8 - labels % 3 * 0.1]))
+    return np.where(labels[:, None] < 0, _GREY, shades)
 
 
 def _draw_circles(
-    ax: Axes, entries: ClusterFeatures, columns: list[int], colours: np.ndarray, dot_size: float
+    ax: Axes, entries: ClusterFeatures, columns: list[int], shades: np.ndarray, dot_size: float
 ) -> None:
     """A circle's radius is that within the plane shown, as far as the features know it."""
     if entries.metric == "geographic":
@@ -171,7 +225,7 @@ def _draw_circles(
             variances = np.diagonal(variances, axis1=1, axis2=2)
         in_plane = 2 * variances if variances.ndim == 1 else variances[:, columns].sum(axis=1)
         radii = np.sqrt(in_plane)[:, None].repeat(2, axis=1)
-    _draw_ellipses(ax, entries.means[:, columns], radii, np.zeros(len(radii)), colours, dot_size)
+    _draw_ellipses(ax, entries.means[:, columns], radii, np.zeros(len(radii)), shades, dot_size)
 
 
 def _draw_ellipses(
@@ -179,14 +233,14 @@ def _draw_ellipses(
     centres: np.ndarray,
     half_axes: np.ndarray,
     degrees: np.ndarray,
-    colours: np.ndarray,
+    shades: np.ndarray,
     dot_size: float,
 ) -> None:
     turn = np.linspace(0, 2 * np.pi, 49)
     outlines = half_axes[:, :1] * np.cos(turn) + 1j * half_axes[:, 1:] * np.sin(turn)
     outlines *= np.exp(1j * np.radians(degrees))[:, None]
     points = centres[:, None] + np.stack([outlines.real, outlines.imag], axis=-1)
-    ax.add_collection(LineCollection(list(points), colors=colours, linewidths=0.8))
-    ax.scatter(centres[:, 0], centres[:, 1], s=dot_size, c=colours, linewidths=0)
+    ax.add_collection(LineCollection(list(points), colors=shades, linewidths=0.8))
+    ax.scatter(centres[:, 0], centres[:, 1], s=dot_size, c=shades, linewidths=0)
     ax.set_aspect("equal", adjustable="datalim")
     ax.autoscale_view()

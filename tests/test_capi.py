@@ -229,3 +229,19 @@ def test_the_metrics_of_the_sphere(probe, metric, code, width):
     points, back = probe.there_and_back(bad[:99], code, width)
     assert_allclose(np.linalg.norm(points, axis=1), 1)
     assert_allclose(back, points if metric == "cosine" else bad[:99])
+
+
+def test_dense_clusters_match_the_estimator(probe):
+    if not hasattr(probe, "dense_clusters"):
+        pytest.skip("not in this version of the table")
+    model = birch.BirchHDBSCAN(500, min_samples=10).fit(X)
+    settings = {"min_cluster_size": 500, "min_samples": 10, "epsilon": 0, "selection": 0}
+    settings["allow_single_cluster"] = 0
+    entries, rows = model.subclusters_, 1.5 * X
+    labels, reaches = probe.dense_clusters(entries._table, 3, 0, settings)
+    nearest = probe.assign(rows, entries.means.copy())
+    is_within = np.linalg.norm(rows - entries.means[nearest], axis=1) <= reaches[nearest]
+    assert 0 < is_within.mean() < 1
+    assert_array_equal(np.where(is_within, labels[nearest], -1), model.predict(rows))
+    for bad in {"min_samples": 0}, {"epsilon": np.nan}, {"selection": 2}:
+        assert probe.dense_clusters(entries._table, 3, 0, settings | bad) == BAD_ARGUMENT

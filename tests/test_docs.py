@@ -22,6 +22,10 @@ EXAMPLES = {
     "choose_k": ({"n_batches": 1}, lambda model: model.n_components == 6),
     "texts": ({"packages": ["sklearn"], "n_topics": 6}, lambda found: all(map(len, found))),
     "places": ({"least_population": 15_000}, lambda names: "Shanghai" in names),
+    "dense_regions": (
+        {"least_population": 15_000, "min_cluster_size": 300},
+        lambda model: 10 < model.n_clusters_ < 50,
+    ),
     "pictures": ({"size": 200}, lambda model: model.n_clusters_ == 12),
 }
 
@@ -46,7 +50,8 @@ def test_example(example, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["CFTree", "ClusterFeatures", "Birch", "BirchKMeans", "BirchGaussianMixture"]
+    "name",
+    ["CFTree", "ClusterFeatures", "Birch", "BirchKMeans", "BirchGaussianMixture", "BirchHDBSCAN"],
 )
 def test_docstring_examples(name):
     examples = doctest.DocTestParser().get_doctest(getattr(birch, name).__doc__, {}, name, None, 0)

@@ -17,7 +17,7 @@ import birch
 
 
 @parametrize_with_checks(
-    [birch.Birch(), birch.BirchKMeans(), birch.BirchGaussianMixture()],
+    [birch.Birch(), birch.BirchKMeans(), birch.BirchGaussianMixture(), birch.BirchHDBSCAN()],
     expected_failed_checks=lambda _: {
         f"check_sample_weight_equivalence_on_{kind}_data": "the order of the rows matters to a tree"
         for kind in ("dense", "sparse")

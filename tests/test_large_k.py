@@ -18,6 +18,7 @@ from birch._cluster import drawing, passes
 from birch._cluster.numbering import matching_numbers
 from birch._core.base.runtime import fail_allocation
 from birch._core.bindings.py_clusters import MANY, improve, shortlists
+from birch._input.sources import Outlook
 
 K = 300
 X, Y = blobs(12_000, 32, K, spread=1.0)
@@ -167,8 +168,8 @@ def test_any_failed_allocation_is_a_memory_error(k):
 
 
 def test_the_budget_grows_with_the_clusters_but_ever_more_slowly():
-    budgets = [passes.fewest_subclusters(k) for k in (100, 500, 65_536)]
-    assert budgets == [2000, 4096, 4 * 65_536]
+    budgets = [passes.budget_for(k, Outlook(2))["max_subclusters"] for k in (150, 500, 65_536)]
+    assert budgets == [3000, 4096, 4 * 65_536]
 
 
 @pytest.mark.parametrize("n_previous", [0, 700, 3000, 4000])

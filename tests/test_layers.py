@@ -18,6 +18,7 @@ LAYERS = [
     "birch._core.nodes",
     "birch._core.tree",
     "birch._core.cluster",
+    "birch._core.density",
     "birch._core.bindings",
     "birch._core",
     "birch._input",

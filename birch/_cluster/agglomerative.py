@@ -1,5 +1,6 @@
 """Phases 2 and 3 of the paper: condense the summary, agglomerate it, and cut the dendrogram."""
 
+import warnings
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -15,6 +16,7 @@ from birch._cluster.improving import improve, in_metric
 from birch._cluster.nearest import nearest
 from birch._cluster.numbering import close_holes
 from birch._core.bindings import py_arrays
+from birch._input.sources import Outlook
 from birch._summary.features import ClusterFeatures
 from birch._summary.tree import CFTree
 
@@ -102,13 +104,12 @@ class Agglomeration:
             distance_threshold=lengths.to_chord(self.distance_threshold, metric),
         )
 
-    @property
-    def fewest_subclusters(self) -> int | None:
+    def default_budget(self, outlook: Outlook) -> dict[str, Any]:
         if self.length is not None:
-            return None
+            return {}
         if _checks.is_auto(self.n_clusters):
-            return _COUNTED_SUBCLUSTERS
-        return passes.fewest_subclusters(self.expected_clusters)
+            return {"max_subclusters": _COUNTED_SUBCLUSTERS}
+        return passes.budget_for(self.expected_clusters, outlook)
 
     @property
     def checks_itself(self) -> bool:
@@ -272,6 +273,13 @@ def _labels_from_clusterer(clusterer: Any, features: ClusterFeatures) -> tuple[A
     """Return a fitted copy of the clusterer, and its labels: from 0 up, or -1 for noise."""
     clusterer = clone(clusterer)
     takes_weights = has_fit_parameter(clusterer, "sample_weight")
+    counts_rows = any(hasattr(clusterer, size) for size in ("min_cluster_size", "min_samples"))
+    if counts_rows and not takes_weights and features.weights.max() > 1:
+        warnings.warn(
+            f"{type(clusterer).__name__} takes no weights, so it counts a subcluster as one row, "
+            "and its sizes and densities are wrong. Use birch.BirchHDBSCAN, which counts the rows.",
+            stacklevel=2,
+        )
     weights = {"sample_weight": features.weights.copy()} if takes_weights else {}
     labels = clusterer.fit_predict(features.means.copy(), **weights)
     return clusterer, close_holes(np.asarray(labels))

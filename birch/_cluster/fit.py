@@ -9,15 +9,14 @@ import numpy as np
 
 from birch import _checks
 from birch._cluster.centres import TreeCentres
-from birch._cluster.numbering import matching_numbers
-from birch._cluster.passes import Rereading, moving_passes, options_for_one_scan
+from birch._cluster.numbering import Numbering, numbered
+from birch._cluster.passes import Rereading, moving_passes
 from birch._core.bindings import py_arrays
 from birch._input.columns import Columns
 from birch._input.rows import Rows
 from birch._input.sample import Sample
-from birch._input.sources import ArraySource, Source
+from birch._input.sources import ArraySource, Outlook, Source
 from birch._summary.features import ClusterFeatures
-from birch._summary.options import DEFAULT_SUBCLUSTERS
 from birch._summary.tree import CFTree
 
 # Below these, products of weights and squared distances vanish in float64.
@@ -41,15 +40,14 @@ M = TypeVar("M", bound=Model)
 class Method(Protocol):
     """A way to cluster a summary: a dataclass of the estimator's parameters that it needs.
 
-    It may also have ``expected_clusters`` and ``adjusted_options(options, n_features)``, which
-    shape a new tree, and ``shows_the_tree``, if its clusters can be the subclusters as they are.
+    It may also have ``adjusted_options(options, n_features)``, for the last word on a new tree,
+    and ``shows_the_tree``, if its clusters can be the subclusters as they are.
     """
 
     @property
     def refine_passes(self) -> Any: ...
-    @property
-    def fewest_subclusters(self) -> int | None:
-        """What the default budget is raised to. None leaves the budget to `adjusted_options`."""
+    def default_budget(self, outlook: Outlook) -> dict[str, Any]:
+        """Return the tree's options for a user who has set no bound."""
 
     @property
     def covariance(self) -> str:
@@ -63,13 +61,6 @@ class Method(Protocol):
     def fit(
         self, tree: CFTree, features: ClusterFeatures, n_threads: int, rereading: Rereading | None
     ) -> Any: ...
-
-
-class Numbering(NamedTuple):
-    """The centres whose numbers the next clustering keeps, if its method is still the same."""
-
-    method: str
-    means: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,10 +87,8 @@ class Fit(Generic[M]):
             return replace(self, model=model, labels=None, numbering=None)
         tree = self.tree._on_points()
         model = method.fit(tree, _checked_subclusters(tree.subclusters()), n_threads, rereading)
-        described = repr(method)
-        if self.numbering is not None and self.numbering.method == described:
-            model = model.renumbered(matching_numbers(model.means, self.numbering.means, n_threads))
-        return replace(self, model=model, labels=None, numbering=Numbering(described, model.means))
+        model, numbering = numbered(model, repr(method), self.numbering, n_threads)
+        return replace(self, model=model, labels=None, numbering=numbering)
 
     def labelled(self, rows: Rows) -> Self:
         assert self.model is not None
@@ -143,17 +132,18 @@ def _checked_subclusters(features: ClusterFeatures) -> ClusterFeatures:
     return features
 
 
-def new_tree(method: Method, given: dict[str, Any], may_reread: bool, n_features: int) -> CFTree:
+def new_tree(method: Method, given: dict[str, Any], n_features: int, **outlook: Any) -> CFTree:
     """Resolve the options whose "auto" depends on what is to be done with the tree."""
     options = dict(given)
     if _checks.is_auto(given["covariance"]):
         options["covariance"] = method.covariance
     has_own_bound = given["threshold"] is not None or given["memory_limit"] is not None
-    fewest = method.fewest_subclusters
-    if _checks.is_auto(given["max_subclusters"]) and not has_own_bound and fewest is not None:
-        options["max_subclusters"] = max(DEFAULT_SUBCLUSTERS, fewest)
-        if not may_reread and given["page_size"] is given["branching_factor"] is None:
-            options |= options_for_one_scan(getattr(method, "expected_clusters", 1), n_features)
+    has_own_nodes = given["page_size"] is not None or given["branching_factor"] is not None
+    if _checks.is_auto(given["max_subclusters"]) and not has_own_bound:
+        budget = method.default_budget(Outlook(n_features, **outlook))
+        if has_own_nodes:
+            budget.pop("branching_factor", None)
+        options |= budget
     adjusted = getattr(method, "adjusted_options", None)
     return CFTree(n_features, **(adjusted(options, n_features) if adjusted else options))
 
@@ -207,8 +197,9 @@ def fit_source(source: Source, method: Method, options: dict[str, Any], n_thread
         )
     is_sampled = method.checks_itself and source.is_cheap_to_reread
     # Most fits never look at their sample, and a small array is soon read again if they do.
-    small = source.rows if isinstance(source, ArraySource) and source.rows.is_small else None
-    make_tree = partial(new_tree, method, options, is_sampled)
+    whole = source.rows if isinstance(source, ArraySource) else None
+    small = whole if whole is not None and whole.is_small else None
+    make_tree = partial(new_tree, method, options, may_reread=is_sampled, whole=whole)
     scan = scan_source(source, make_tree, is_sampled and small is None)
     if scan is None:
         raise ValueError("The batches hold no rows.")

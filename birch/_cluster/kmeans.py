@@ -14,6 +14,7 @@ from birch._cluster.improving import MOST_STEPS, Run, improve, in_metric
 from birch._cluster.seeding import SEEDINGS, draw_seeds
 from birch._core.bindings import py_clusters
 from birch._input.rows import Rows, as_matrix
+from birch._input.sources import Outlook
 from birch._summary.features import ClusterFeatures
 from birch._summary.tree import CFTree
 
@@ -85,13 +86,8 @@ class KMeans:
         passes.check_passes(self.refine_passes)
         check_random_state(self.random_state)
 
-    @property
-    def expected_clusters(self) -> int:
-        return int(self.n_clusters)
-
-    @property
-    def fewest_subclusters(self) -> int:
-        return passes.fewest_subclusters(self.expected_clusters)
+    def default_budget(self, outlook: Outlook) -> dict[str, Any]:
+        return passes.budget_for(int(self.n_clusters), outlook)
 
     @property
     def checks_itself(self) -> bool:

@@ -1,6 +1,7 @@
 """The numbers of clusters: without holes, without doubles, and the same from batch to batch."""
 
 import warnings
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -11,6 +12,55 @@ from birch._core.bindings import py_arrays
 
 _MOST_ASSIGNED = 512  # centres; an optimal assignment takes cubic time
 _MOST_ROUNDS = 16  # each pairs off about half; the centres that remain resemble no previous one
+
+
+class Numbering(NamedTuple):
+    """The clusters whose numbers the next clustering keeps, if its method is still the same.
+
+    Clusters are known by their centres or, if those say little, by their subclusters' means.
+    """
+
+    method: str
+    means: np.ndarray
+    owners: np.ndarray | None = None  # the cluster of each mean, or -1; None for centres
+
+
+def numbered(
+    model: Any, method: str, previous: Numbering | None, n_threads: int
+) -> tuple[Any, Numbering]:
+    """Return the model with the numbers that it inherits, and what the next one needs of it."""
+    has_centres = getattr(model, "has_centres", True)
+    if previous is not None and previous.method == method:
+        model = model.renumbered(
+            matching_numbers(model.means, previous.means, n_threads)
+            if has_centres
+            else _numbers_of_heirs(_forebears_by_overlap(model, previous, n_threads))
+        )
+    if has_centres:
+        return model, Numbering(method, model.means)
+    return model, Numbering(method, model.subclusters.means, model.subcluster_labels)
+
+
+def _forebears_by_overlap(model: Any, previous: Numbering, n_threads: int) -> np.ndarray:
+    """Return the previous cluster that each one continues, or -1. Large overlaps choose first."""
+    assert previous.owners is not None
+    entries, labels = model.subclusters, model.subcluster_labels
+    earlier = previous.owners[nearest(entries.means, previous.means, n_threads)]
+    is_shared = (labels >= 0) & (earlier >= 0)
+    pairs, pair_of = np.unique(np.c_[labels, earlier][is_shared], axis=0, return_inverse=True)
+    overlaps = np.bincount(pair_of.ravel(), entries.weights[is_shared], len(pairs))
+    forebears, taken = np.full(model.n_clusters, -1), set()
+    for cluster, forebear in pairs[np.argsort(-overlaps, kind="stable")].tolist():
+        if forebears[cluster] < 0 and forebear not in taken:
+            forebears[cluster] = forebear
+            taken.add(forebear)
+    return forebears
+
+
+def _numbers_of_heirs(forebears: np.ndarray) -> np.ndarray:
+    numbers, every = forebears.copy(), np.arange(len(forebears))
+    numbers[~np.isin(numbers, every)] = np.setdiff1d(every, numbers)
+    return numbers
 
 
 def close_holes(labels: np.ndarray) -> np.ndarray:

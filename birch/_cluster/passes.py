@@ -23,14 +23,15 @@ from birch._cluster.nearest import nearest
 from birch._core.bindings import py_clusters
 from birch._input.rows import Rows
 from birch._input.sample import Sample
-from birch._input.sources import Source
+from birch._input.sources import Outlook, Source
 from birch._summary.features import ClusterFeatures
+from birch._summary.options import DEFAULT_SUBCLUSTERS
 
 SUBCLUSTERS_PER_CLUSTER = 20  # by default; fewer cost SSE, and more cost time for little gain
 # A large summary takes longer to build than the rows take to mend a small one.
 _LARGE_SUMMARY, _FEWEST_PER_CLUSTER = 4096, 4
 # Below either, the widest nodes gained under 0.01 of ARI on overlapping groups.
-_MISLEADING_CLUSTERS, _MISLEADING_FEATURES = 128, 48
+_MISLEADING_CLUSTERS, _MISLEADING_WIDTH = 128, 48
 _WIDEST_NODE, _ONE_NODE = 1024, 1000
 _ONE_SCAN_PER_CLUSTER = 3  # a rebuild of several nodes may leave under half of the entries
 # Where the summary held, the drift was under 0.1%; where labels suffered, from 0.3% to 30%.
@@ -58,19 +59,18 @@ class Rereading:
         return self.get_sample()
 
 
-def fewest_subclusters(n_clusters: int) -> int:
-    """Return what the default budget is raised to for this many clusters."""
+def budget_for(n_clusters: int, outlook: Outlook) -> dict[str, Any]:
+    """Return the default budget for this many clusters.
+
+    Among many groups of wide rows, each level of the tree misleads some rows, and only a pass over
+    them mends that. Without one, take the widest nodes, and if possible a single one.
+    """
+    is_misleading = n_clusters >= _MISLEADING_CLUSTERS and outlook.n_features >= _MISLEADING_WIDTH
+    if is_misleading and not outlook.may_reread:
+        budget = _ONE_NODE if 2 * n_clusters <= _ONE_NODE else _ONE_SCAN_PER_CLUSTER * n_clusters
+        return {"branching_factor": _WIDEST_NODE, "max_subclusters": budget}
     ample = min(SUBCLUSTERS_PER_CLUSTER * n_clusters, _LARGE_SUMMARY)
-    return max(ample, _FEWEST_PER_CLUSTER * n_clusters)
-
-
-def options_for_one_scan(n_clusters: int, n_features: int) -> dict[str, Any]:
-    """Among many groups of wide rows, each level of the tree misleads some rows, and only a pass
-    over them mends that. Without one, take the widest nodes, and if possible a single one."""
-    if n_clusters < _MISLEADING_CLUSTERS or n_features < _MISLEADING_FEATURES:
-        return {}
-    budget = _ONE_NODE if 2 * n_clusters <= _ONE_NODE else _ONE_SCAN_PER_CLUSTER * n_clusters
-    return {"branching_factor": _WIDEST_NODE, "max_subclusters": budget}
+    return {"max_subclusters": max(ample, _FEWEST_PER_CLUSTER * n_clusters, DEFAULT_SUBCLUSTERS)}
 
 
 def check_passes(refine_passes: Any) -> None:

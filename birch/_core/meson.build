@@ -51,9 +51,11 @@ layers = {
       'shortlists',
     ],
   },
+  'density': {'portable': ['boxes', 'bubbles', 'spanning', 'hdbscan']},
   'bindings': {
     'portable': [
-      'py_arrays', 'py_index', 'py_clusters', 'py_linkage', 'py_tree', 'c_trees', 'c_arrays',
+      'py_arrays', 'py_index', 'py_clusters', 'py_linkage', 'py_density', 'py_tree', 'c_trees',
+      'c_arrays',
     ],
   },
 }
@@ -82,7 +84,7 @@ py.extension_module('c_table', 'c_table.pyx', c_args: c_args, subdir: 'birch/_co
 py.install_sources(
   '__init__.py', 'base/forks.py', 'base/runtime.pyi', 'bindings/py_arrays.pyi',
   'bindings/py_clusters.pyi', 'bindings/py_index.pyi', 'bindings/py_linkage.pyi',
-  'bindings/py_tree.pyi',
+  'bindings/py_density.pyi', 'bindings/py_tree.pyi',
   subdir: 'birch/_core',
   preserve_path: true,
 )

@@ -96,7 +96,7 @@ class TreeEstimator(BaseEstimator, Generic[M]):
                 return self
             source = self._open(X, sample_weight)
             if fit is None:
-                tree = new_tree(method, self._tree_options(), False, source.columns.count)
+                tree = new_tree(method, self._tree_options(), source.columns.count)
                 fit = Fit(tree, source.columns)
             columns = fit.columns.joined(source.columns, type(self).__name__)
             fit = Fit(fit.tree, columns, numbering=fit.numbering)

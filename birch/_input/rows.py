@@ -87,6 +87,17 @@ class Rows:
             for listener in self.listeners:
                 listener(chunk)
 
+    def total_weight(self) -> float:
+        """Weights that a scan would refuse count as 0."""
+        if self._weights is None:
+            return self.n_rows
+        read, total = self._weights.reader(), 0.0
+        for start in range(0, self.n_rows, _MOST_CHUNK_ROWS):
+            span = slice(start, min(start + _MOST_CHUNK_ROWS, self.n_rows))
+            weights = self._read_weights(read, span)
+            total += weights.sum(where=(weights > 0) & (weights <= LARGEST_WEIGHT))
+        return total
+
     def check(self) -> None:
         """Raise now whatever reading the rows would raise later.
 

@@ -1,8 +1,9 @@
 """All the rows of a fit, wherever they lie, behind one way to read them."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from tqdm.auto import tqdm
 
@@ -13,6 +14,17 @@ from birch._input.rows import Chunk, Rows
 Result = TypeVar("Result")
 # Reads parts of the rows in order. The number tells it from the jobs that read the other parts.
 Job = Callable[[Iterable[Rows], int], Result]
+
+
+class Outlook(NamedTuple):
+    """What is known of the rows when their tree is made."""
+
+    n_features: int
+    may_reread: bool = False
+    whole: Rows | None = None  # if no more are to come
+
+    def total_weight(self) -> float:
+        return math.inf if self.whole is None else self.whole.total_weight()
 
 
 class Source(Protocol):

@@ -10,10 +10,15 @@ from typing import Any
 import numpy as np
 
 from birch._cluster.centres import Centres, Hierarchy, TreeCentres
-from birch._cluster.fit import Fit, Method, Numbering
+from birch._cluster.density.method import DensityClustering
+from birch._cluster.density.model import Density, Whereabouts
+from birch._cluster.fit import Fit, Method
 from birch._cluster.mixture.gaussians import Gaussians
 from birch._cluster.mixture.method import ExpectationMaximisation
 from birch._cluster.mixture.model import Mixture
+from birch._cluster.numbering import Numbering
+from birch._core.bindings.py_density import BRANCH, FATE
+from birch._core.bindings.py_linkage import is_dendrogram
 from birch._input.columns import Columns
 from birch._io import format1
 from birch._summary.state import FORMAT_VERSION, check_version
@@ -44,6 +49,7 @@ def _export_fit(fit: Fit[Any], method: Method) -> State:
         "is_float32": fit.columns.is_float32,
         "labels": fit.labels,
         "numbered_centres": fit.numbering.means if fit.numbering and numbers_hold else None,
+        "numbered_owners": fit.numbering.owners if fit.numbering and numbers_hold else None,
         "model": _export_model(fit.model) if fit.is_current else None,
     }
 
@@ -55,8 +61,13 @@ def restore_fit(state: Mapping[str, Any], method: Method) -> Fit[Any]:
     d, width, model = tree.n_features, tree._on_points().n_features, state["model"]
     _require_shapes((names, (d,)), (numbered, (*np.shape(numbered)[:1], width)), may_be_none=True)
     if model is not None:
-        model = _restore_model(model, tree, isinstance(method, ExpectationMaximisation))
-    numbering = None if numbered is None else Numbering(repr(method), numbered)
+        model = _restore_model(model, tree, method)
+    numbering = None
+    if numbered is not None:
+        owners = state["numbered_owners"] if isinstance(method, DensityClustering) else None
+        if isinstance(method, DensityClustering):
+            _require_shapes((owners, (len(numbered),)))
+        numbering = Numbering(repr(method), numbered, owners)
     return Fit(
         tree, Columns(d, names, bool(state["is_float32"])), model, state["labels"], numbering
     )
@@ -65,15 +76,19 @@ def restore_fit(state: Mapping[str, Any], method: Method) -> Fit[Any]:
 def _export_model(model: Any) -> State:
     if isinstance(model, TreeCentres):
         return {"subclusters": None, "row_inertia": model.row_inertia}
+    if isinstance(model, Density):
+        return _export_density(model)
     return _export_mixture(model) if isinstance(model, Mixture) else _export_centres(model)
 
 
-def _restore_model(state: Mapping[str, Any], tree: CFTree, is_mixture: bool) -> Any:
-    if state["subclusters"] is None and tree._is_numbered and not is_mixture:
+def _restore_model(state: Mapping[str, Any], tree: CFTree, method: Method) -> Any:
+    if state["subclusters"] is None and tree._is_numbered and hasattr(method, "shows_the_tree"):
         return TreeCentres(tree, tree._handle.revision, state["row_inertia"])
     width = tree._on_points().n_features
     _require_shapes((state["subclusters"].means, (len(state["subclusters"]), width)))
-    if is_mixture:
+    if isinstance(method, DensityClustering):
+        return _restore_density(state, tree.metric)
+    if isinstance(method, ExpectationMaximisation):
         return _restore_mixture(state, width)
     return _restore_centres(state, width, tree.metric)
 
@@ -150,6 +165,32 @@ def _restore_mixture(state: Mapping[str, Any], d: int) -> Mixture:
         (gaussians.factors, spread),
     )
     return Mixture(state["subclusters"], gaussians, state["lower_bounds"], state["converged"])
+
+
+def _export_density(model: Density) -> State:
+    return {
+        "subclusters": model.subclusters,
+        "linkage_matrix": model.merges,
+        "fates": {name: model.fates[name].copy() for name in FATE.names or ()},
+        "branches": {name: model.branches[name].copy() for name in BRANCH.names or ()},
+        "min_cluster_size": model.min_cluster_size,
+        "labelled_rows": model.labelled_rows and model.labelled_rows._asdict(),
+    }
+
+
+def _restore_density(state: Mapping[str, Any], metric: str) -> Density:
+    fates, branches = (
+        np.asarray(np.rec.fromarrays([state[key][name] for name in kind.names or ()], kind))
+        for key, kind in (("fates", FATE), ("branches", BRANCH))
+    )
+    n, merges, rows = len(state["subclusters"]), state["linkage_matrix"], state["labelled_rows"]
+    _require_shapes((fates, (n,)), (merges, (n - 1, 4)))
+    if not is_dendrogram(merges):
+        raise ValueError("the model's linkage is not one.")
+    size = state["min_cluster_size"]
+    return Density(
+        state["subclusters"], merges, fates, branches, size, metric, rows and Whereabouts(**rows)
+    )
 
 
 def _require_shapes(*pairs: tuple[Any, tuple[int, ...]], may_be_none: bool = False) -> None:

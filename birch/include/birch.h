@@ -79,6 +79,16 @@ typedef struct {
     int32_t metric;    /* since version 2 */
 } birch_options;
 
+/* The parameters of Python's BirchHDBSCAN. Sizes are weights, and positive. */
+enum { BIRCH_EXCESS_OF_MASS = 0, BIRCH_LEAVES = 1 };
+typedef struct {
+    double min_cluster_size;
+    double min_samples;
+    double epsilon;
+    int32_t selection;
+    int32_t allow_single_cluster;
+} birch_density;
+
 typedef struct {
     int64_t n_features;
     int64_t feature_size; /* doubles in a feature */
@@ -165,6 +175,12 @@ typedef struct {
                               int32_t metric, double *points);
     birch_status (*from_sphere)(const double *points, int64_t n_rows, int64_t n_features,
                                 int32_t metric, double *rows);
+    /* HDBSCAN, on the features of a tree with this metric. Writes a label, or -1, and a reach for
+     * each. A row gets the label of the nearest mean if its point lies within that mean's reach. */
+    birch_status (*dense_clusters)(const double *features, int64_t count, int64_t n_features,
+                                   int32_t covariance, int32_t metric,
+                                   const birch_density *settings, int32_t n_threads,
+                                   ptrdiff_t *labels, double *reaches);
 } birch_api;
 
 static inline birch_options birch_default_options(int64_t n_features) {

@@ -133,6 +133,8 @@ def with_null_pointers(cftree):
 
 
 # Since version 2.
+from birch.capi cimport birch_density
+
 
 def there_and_back(const double[:, ::1] X, metric, width):
     cdef double[:, ::1] points = np.empty((len(X), width)), rows = np.empty_like(X)
@@ -141,3 +143,12 @@ def there_and_back(const double[:, ::1] X, metric, width):
         or api.from_sphere(&points[0, 0], len(X), X.shape[1], metric, &rows[0, 0])
         or (points.base, rows.base)
     )
+
+
+def dense_clusters(const double[:, ::1] table, d, metric, given):
+    cdef birch_density settings = given
+    cdef ptrdiff_t[::1] labels = np.empty(len(table), np.intp)
+    cdef double[::1] reaches = np.empty(len(table))
+    return api.dense_clusters(
+        &table[0, 0], len(table), d, 0, metric, &settings, 0, &labels[0], &reaches[0]
+    ) or (labels.base, reaches.base)

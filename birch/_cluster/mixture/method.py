@@ -23,7 +23,9 @@ from birch._cluster.nearest import nearest
 from birch._cluster.numbering import distinct_labels
 from birch._cluster.seeding import plus_plus
 from birch._core.bindings import py_arrays
+from birch._input.sources import Outlook
 from birch._summary.features import ClusterFeatures
+from birch._summary.options import DEFAULT_SUBCLUSTERS
 from birch._summary.tree import CFTree
 
 _FIRST_RUNS = 10  # of k-means, for the first start: as BirchKMeans has
@@ -57,9 +59,9 @@ class ExpectationMaximisation:
         passes.check_passes(self.refine_passes)
         check_random_state(self.random_state)
 
-    @property
-    def fewest_subclusters(self) -> int:
-        return passes.SUBCLUSTERS_PER_CLUSTER * int(self.n_components)
+    def default_budget(self, outlook: Outlook) -> dict[str, Any]:
+        ample = passes.SUBCLUSTERS_PER_CLUSTER * int(self.n_components)
+        return {"max_subclusters": max(ample, DEFAULT_SUBCLUSTERS)}
 
     @property
     def covariance(self) -> str:

@@ -1,6 +1,6 @@
 """The C API's functions on the caller's own arrays: phases 3 and 4, and the feature algebra."""
 
-from libc.math cimport sqrt
+from libc.math cimport INFINITY, sqrt
 from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
@@ -13,15 +13,17 @@ from birch._core.cluster.dendrogram cimport cut_dendrogram
 from birch._core.cluster.linkage cimport Leeway, Linkage, Merge, agglomerate, is_linkage
 from birch._core.cluster.lloyd cimport Partition, deal_features, open_partition, regroup
 from birch._core.cluster.swaps cimport MOST_STEPS, improve_partition
+from birch._core.density.hdbscan cimport Branch, Fate, Hierarchy, find_dense_clusters
 from birch._core.geometry.features cimport MEAN, SSE, WEIGHT, Shape, shape_of, squared_diameter
 from birch._core.geometry.kinds cimport (
     COSINE, D1, GEOGRAPHIC, SPHERICAL, Covariance, Distance, Metric, is_covariance, is_distance,
+    is_metric,
 )
 from birch._core.geometry.limits cimport MOST_FEATURES, are_sound_features, check_rows
 from birch._core.geometry.sphere cimport from_sphere, point_width, to_sphere
 from birch._core.geometry.tables cimport Points, measure_from, merge_features
 from birch._core.search.assign cimport assign_rows
-from birch.capi cimport birch_status
+from birch.capi cimport BIRCH_EXCESS_OF_MASS, BIRCH_LEAVES, birch_density, birch_status
 
 
 cdef enum:
@@ -75,6 +77,42 @@ cdef birch_status cluster(
     for i in range(k if status == OK else 0):
         memcpy(centres + i * d, clusters + i * (MEAN + d) + <int>MEAN, d * sizeof(double))
     release(clusters)
+    return status
+
+
+cdef bint are_density_settings(const birch_density* settings) noexcept nogil:
+    return (
+        settings != NULL and 0 < settings.min_cluster_size < INFINITY
+        and 0 < settings.min_samples < INFINITY and 0 <= settings.epsilon < INFINITY
+        and settings.selection in (BIRCH_EXCESS_OF_MASS, BIRCH_LEAVES)
+    )
+
+
+cdef birch_status dense_clusters(
+    const double* features, int64_t count, int64_t d, int32_t covariance, int32_t metric,
+    const birch_density* settings, int32_t n_threads, ptrdiff_t* labels, double* reaches,
+) noexcept nogil:
+    if features == NULL or labels == NULL or reaches == NULL or not (
+        is_shape(d, covariance) and 1 <= count < MOST_CENTRES and is_metric(metric)
+        and are_density_settings(settings) and n_threads >= 0
+    ):
+        return BAD_ARGUMENT
+    cdef Shape shape = shape_of(d, <Covariance>covariance)
+    if not are_sound_features(features, count, &shape):
+        return BAD_VALUE
+    cdef Merge* merges = <Merge*>allocate(count, sizeof(Merge) + sizeof(Fate) + 2 * sizeof(Branch))
+    if merges == NULL:
+        return NO_MEMORY
+    cdef Fate* fates = <Fate*>(merges + count)
+    cdef Hierarchy hierarchy = Hierarchy(merges, fates, <Branch*>(fates + count), 0)
+    cdef Status status = find_dense_clusters(
+        &hierarchy, Points(features, shape.width, count), d, <Metric>metric, settings, n_threads,
+        NULL,
+    )
+    cdef Py_ssize_t i
+    for i in range(count if status == OK else 0):
+        labels[i], reaches[i] = fates[i].label, fates[i].reach
+    release(merges)
     return status
 
 
@@ -164,8 +202,8 @@ cdef Status check_conversion(
     const double* source, int64_t n_rows, int64_t d, int32_t metric, bint are_points,
     const double* out,
 ) noexcept nogil:
-    cdef bint is_metric = metric == COSINE or (metric == GEOGRAPHIC and d == 2)
-    if source == NULL or out == NULL or not (is_metric and is_shape(d, SPHERICAL) and n_rows >= 0):
+    cdef bint is_sphere = metric == COSINE or (metric == GEOGRAPHIC and d == 2)
+    if source == NULL or out == NULL or not (is_sphere and is_shape(d, SPHERICAL) and n_rows >= 0):
         return BAD_ARGUMENT
     cdef Rows rows = contiguous_rows(
         source, point_width(<Metric>metric, d) if are_points else d, False, NULL
@@ -199,3 +237,4 @@ cdef void add_array_functions(birch_api* api) noexcept:
     api.feature_merge, api.feature_distance = feature_merge, feature_distance
     api.feature_radius, api.feature_diameter = feature_radius, feature_diameter
     api.to_sphere, api.from_sphere = rows_to_sphere, rows_from_sphere
+    api.dense_clusters = dense_clusters

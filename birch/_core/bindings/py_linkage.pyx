@@ -43,6 +43,12 @@ def linkage(
     return merges.base
 
 
+def is_dendrogram(merges):
+    """Whether each merge is of earlier clusters, as `cut` needs."""
+    parts, n = merges[:, :2], len(merges) + 1
+    return bool(np.all((parts >= 0) & (parts < n + np.arange(n - 1)[:, None])))
+
+
 def cut(const double[:, ::1] merges, Py_ssize_t fewest, const unsigned char[::1] allowed=None):
     """Label the features of a dendrogram that `linkage` made."""
     cdef Py_ssize_t n = len(merges) + 1

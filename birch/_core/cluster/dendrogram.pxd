@@ -1,5 +1,14 @@
+from libc.stdint cimport int32_t
+
 from birch._core.base.runtime cimport Status
 from birch._core.cluster.merges cimport Merge
+
+
+cdef inline int32_t root_of(int32_t* parents, int32_t cluster) noexcept nogil:
+    while parents[cluster] != cluster:
+        parents[cluster] = parents[parents[cluster]]
+        cluster = parents[cluster]
+    return cluster
 
 
 cdef Status put_in_order(Merge* merges, Py_ssize_t n, bint by_height) noexcept nogil

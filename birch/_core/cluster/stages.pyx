@@ -11,6 +11,7 @@ from libc.stdint cimport int32_t, uint64_t
 from libc.string cimport memcpy, memmove, memset
 
 from birch._core.base.runtime cimport INTERRUPTED, NO_MEMORY, OK, allocate, interrupted, release
+from birch._core.cluster.dendrogram cimport root_of
 from birch._core.cluster.merges cimport CENTROID, COMPLETE, SINGLE
 from birch._core.cluster.pairs cimport Pair, Pairs, feature_at, find_pairs, squared_height
 from birch._core.geometry.features cimport (
@@ -63,13 +64,6 @@ cdef void close_clusters(Clusters* clusters) noexcept nogil:
     release(clusters.ids)
     if clusters.linkage != SINGLE:
         release(<void*>clusters.table.first)
-
-
-cdef inline int32_t root_of(int32_t* parents, int32_t cluster) noexcept nogil:
-    while parents[cluster] != cluster:
-        parents[cluster] = parents[parents[cluster]]
-        cluster = parents[cluster]
-    return cluster
 
 
 cdef void join(Clusters* clusters, int32_t a, int32_t b, int32_t both) noexcept nogil:

@@ -1,0 +1,1 @@
+"""HDBSCAN on a summary: the method, and the model that it makes."""

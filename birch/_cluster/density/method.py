@@ -1,0 +1,71 @@
+"""BirchHDBSCAN's parameters, and the summary that they call for."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from birch import _checks
+from birch._cluster.density.model import Density
+from birch._core.bindings import py_arrays, py_density
+from birch._input.sources import Outlook
+from birch._summary.features import ClusterFeatures
+from birch._summary.tree import CFTree
+
+_AUTO_SHARE = 0.01  # of the weight, so that there are at most 100 clusters to read
+_FEWEST_AUTO_ROWS = 5  # scikit-learn's default
+_ENTRIES_PER_CLUSTER = 24  # of the least size; on real places, more gained little agreement
+_FEWEST_ENTRIES = 4096
+# Memory stays flat from here on. Wide entries are compared in nearly all pairs, so they get fewer.
+_MOST_ENTRIES, _MOST_VALUES = 1 << 18, 1 << 20
+
+
+@dataclass(frozen=True)
+class DensityClustering:
+    """A change in one of the repr renumbers the clusters."""
+
+    min_cluster_size: Any
+    min_samples: float | None
+    cluster_selection_method: str
+    cluster_selection_epsilon: float
+    allow_single_cluster: bool
+
+    covariance, refine_passes, checks_itself = "spherical", 0, False
+
+    def check(self) -> None:
+        if not _checks.is_auto(self.min_cluster_size):
+            _checks.number("min_cluster_size", self.min_cluster_size, positive=True)
+        if self.min_samples is not None:
+            _checks.number("min_samples", self.min_samples, positive=True)
+        selection = self.cluster_selection_method
+        _checks.choice("cluster_selection_method", selection, py_density.SELECTIONS)
+        _checks.number("cluster_selection_epsilon", self.cluster_selection_epsilon)
+        _checks.flag("allow_single_cluster", self.allow_single_cluster)
+
+    def default_budget(self, outlook: Outlook) -> dict[str, Any]:
+        """Rows that are still to come may be any number, so they get the largest budget."""
+        wanted = 0.0
+        if not _checks.is_auto(self.min_cluster_size):
+            wanted = _ENTRIES_PER_CLUSTER * outlook.total_weight() / self.min_cluster_size
+        most = min(_MOST_ENTRIES, _MOST_VALUES // outlook.n_features)
+        return {"max_subclusters": int(max(min(wanted, most), _FEWEST_ENTRIES))}
+
+    def _least_size(self, features: ClusterFeatures, n_rows: int) -> float:
+        if not _checks.is_auto(self.min_cluster_size):
+            return float(self.min_cluster_size)
+        return float(features.weights.sum()) * max(_AUTO_SHARE, _FEWEST_AUTO_ROWS / n_rows)
+
+    def fit(
+        self, tree: CFTree, features: ClusterFeatures, n_threads: int, rereading: Any
+    ) -> Density:
+        size = self._least_size(features, tree.n_samples)
+        settings = {
+            "min_cluster_size": size,
+            "min_samples": self.min_samples or size,
+            "epsilon": self.cluster_selection_epsilon,
+            "selection": py_density.SELECTIONS[self.cluster_selection_method],
+            "allow_single_cluster": self.allow_single_cluster,
+        }
+        metric = py_arrays.METRIC_CODES[tree.metric]
+        hierarchy = py_density.dense_clusters(
+            features._table, features.n_features, metric, settings, n_threads
+        )
+        return Density(features, *hierarchy, size, tree.metric)

@@ -1,0 +1,1 @@
+"""HDBSCAN on weighted features: core distances, the spanning tree, and its condensed form."""
