@@ -34,6 +34,7 @@ cdef extern from "birch.h" nogil:
         int64_t max_subclusters, memory_limit, page_size, branching_factor
         double outlier_weight_ratio
         int32_t distance, absorption, covariance, merge_refinement, delay_split, n_threads, metric
+        double half_life
 
     ctypedef struct birch_density:
         double min_cluster_size, min_samples, epsilon
@@ -124,6 +125,7 @@ cdef extern from "birch.h" nogil:
             int32_t metric, const birch_density* settings, int32_t n_threads, ptrdiff_t* labels,
             double* reaches,
         ) noexcept nogil
+        birch_status (*fade)(birch_tree* tree, double factor) noexcept nogil
 
     birch_options birch_default_options(int64_t n_features)
 

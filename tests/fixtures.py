@@ -40,6 +40,8 @@ def models():
     yield "mixture", birch.BirchGaussianMixture(3, **seeded).fit(frame)
     yield "places", birch.Birch(n_clusters=None, metric="geographic", threshold=200).fit(frame)
     yield "directions", birch.BirchKMeans(2, metric="cosine", **seeded).fit(frame)
+    yield "density", birch.BirchHDBSCAN(10, **small).fit(frame)
+    yield "fading", birch.Birch(half_life=50, **small).fit(frame).partial_fit(frame)
     yield "waiting", birch.Birch(compute_labels=False, **small).fit(frame).partial_fit(frame[::-1])
 
 

@@ -245,3 +245,14 @@ def test_dense_clusters_match_the_estimator(probe):
     assert_array_equal(np.where(is_within, labels[nearest], -1), model.predict(rows))
     for bad in {"min_samples": 0}, {"epsilon": np.nan}, {"selection": 2}:
         assert probe.dense_clusters(entries._table, 3, 0, settings | bad) == BAD_ARGUMENT
+
+
+def test_fading_matches_pythons(probe):
+    if not hasattr(probe, "fade"):
+        pytest.skip("not in this version of the table")
+    tree, expected = probe.new(3, half_life=700)[1], tree_of(X, half_life=700)
+    expected.fade(0.3)
+    assert probe.insert(tree, X) == probe.fade(tree, 0.3) == OK
+    assert {probe.fade(tree, bad) for bad in (0, 2, np.nan)} == {BAD_ARGUMENT}
+    assert fingerprint(tree) == fingerprint(expected)
+    assert probe.new(3, half_life=0)[0] == BAD_OPTION

@@ -26,6 +26,7 @@ EXAMPLES = {
         {"least_population": 15_000, "min_cluster_size": 300},
         lambda model: 10 < model.n_clusters_ < 50,
     ),
+    "monitor": ({"n_batches": 60}, lambda ids: len(ids[0]) > len(ids[1]) == 3),
     "pictures": ({"size": 200}, lambda model: model.n_clusters_ == 12),
 }
 

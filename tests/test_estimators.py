@@ -71,7 +71,7 @@ def test_fit_tree_needs_no_rows_and_leaves_the_tree_alone(name):
 
 
 def test_partial_fit_without_labels_clusters_only_when_asked(name, monkeypatch):
-    X, y = separated(5000, 2, 4)
+    X, y = separated(4000, 2, 4)
     model, calls = estimator(name, 4, compute_labels=False), []
     fit = model._method_type.fit
     monkeypatch.setattr(model._method_type, "fit", lambda *given: calls.append(1) or fit(*given))

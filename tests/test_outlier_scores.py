@@ -41,3 +41,11 @@ def test_the_radius_factor_still_goes_by_the_own_cluster():
     model = Birch(n_clusters=2, outlier_radius_factor=4.0).fit(X)
     assert model.labels_[-50:].min() >= 0
     assert model.outlier_scores(X)[-50:].min() > 50
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_far_group_stays_strange_when_the_ordinary_one_is_cut_into_pieces(seed):
+    X = np.random.default_rng(seed).normal(size=(20_000, 2))
+    X[:700] = X[:700] / 2 + 30
+    scores = Birch(n_clusters=12).fit(X).outlier_scores(X)
+    assert scores[:700].min() > scores[700:].max()

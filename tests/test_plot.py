@@ -5,6 +5,8 @@ import pytest
 from helpers import blobs, tree_of
 from numpy.testing import assert_allclose
 from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import birch
 
@@ -69,10 +71,41 @@ def test_a_place_is_drawn_in_degrees():
     X = [[59, 10], [61, 10]]
     ax = birch.plot.clusters(birch.Birch(n_clusters=1, metric="geographic").fit(X))
     outline = ax.collections[0].get_segments()[0]
-    assert_allclose([outline.min(axis=0), outline.max(axis=0)], [[59, 8], [61, 12]], atol=0.01)
+    assert_allclose([outline.min(axis=0), outline.max(axis=0)], [[8, 59], [12, 61]], atol=0.01)
+    assert ax.get_xlabel() == "longitude"
 
 
 def test_merges_that_were_not_measured_are_drawn_above_the_others(rng):
     model = birch.Birch(n_clusters=None, linkage="single", distance_threshold=0.005, threshold=0)
     assert np.isinf(model.fit(rng.random((5000, 2))).linkage_matrix_[-1, 2])
     assert 0.004 < birch.plot.dendrogram(model).get_ylim()[1] < 0.007
+
+
+def test_clusters_have_their_numbers_and_the_dendrograms_colours():
+    model = birch.Birch(n_clusters=4).fit(X)
+    texts = birch.plot.clusters(model).texts
+    assert [text.get_text() for text in texts] == list("0123")
+    assert_allclose([text.get_position() for text in texts], model.cluster_centers_[:, :2])
+    drawn = [lines.get_color()[0, :3] for lines in birch.plot.dendrogram(model).collections]
+    expected = birch.plot.colours([-1, 0, 1, 2, 3])
+    assert_allclose(np.sort(drawn, axis=0), np.sort(expected, axis=0), atol=0.01)
+
+
+@pytest.mark.parametrize("kind", ["subclusters", "clusters", "ellipses"])
+def test_wide_rows_are_shown_along_the_components_that_part_them(rng, kind):
+    rows = rng.normal(size=(8000, 30))
+    rows[::2, 20:] += 5
+    model = birch.BirchGaussianMixture(2) if kind == "ellipses" else birch.Birch(n_clusters=2)
+    ax = getattr(birch.plot, kind)(model.fit(rows), X=rows)
+    first, second = (text.get_position()[0] for text in ax.texts)
+    assert abs(first - second) > 12 and ax.get_xlabel() == "principal component 1"
+    assert 4500 < len(ax.collections[-1].get_offsets()) <= 5000
+
+
+def test_a_pipeline_gives_its_names_and_transforms_the_rows():
+    frame = pd.DataFrame(1000 * X, columns=list("abc"))
+    pipeline = make_pipeline(StandardScaler(), birch.Birch(n_clusters=4)).fit(frame)
+    ax = birch.plot.subclusters(pipeline, ("c", "a"), X=frame)
+    assert ax.get_xlabel() == "c"
+    assert_allclose(ax.collections[-1].get_offsets(), pipeline[0].transform(frame)[:, [2, 0]])
+    assert birch.plot.dendrogram(pipeline).collections and birch.plot.nodes(pipeline).patches

@@ -122,6 +122,15 @@ class Agglomeration:
         return self._keeps_subclusters and self.outlier_radius_factor is None and not is_moved
 
     @property
+    def follows(self) -> bool:
+        return self._is_refined and _checks.is_integer(self.n_clusters)
+
+    @property
+    def takes_tails(self) -> bool:
+        """A tail joins its nearest clusters whatever the distance, which a threshold forbids."""
+        return self.follows or (self._keeps_subclusters and self.threshold is None)
+
+    @property
     def _keeps_subclusters(self) -> bool:
         return self.n_clusters is self.max_diameter is self.distance_threshold is None
 

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from birch._cluster.labelling import CentreModel, Placed, costs_of
-from birch._cluster.nearest import nearest_with_squares
+from birch._cluster.nearest import nearest, nearest_with_squares
 from birch._cluster.numbering import distinct_labels
 from birch._input.rows import Rows
 from birch._summary.features import ClusterFeatures
@@ -37,6 +37,7 @@ class Centres(CentreModel):
     hierarchy: Hierarchy = field(default_factory=Hierarchy)
     metric: str = "euclidean"
     row_inertia: float | None = None  # in the metric's terms, if all the rows were labelled
+    is_behind: bool = False  # the subclusters lack the last rows, which the clusters have
 
     @classmethod
     def of(
@@ -69,6 +70,14 @@ class Centres(CentreModel):
             return self.inertia if self.row_inertia is None else self.row_inertia
         of_noise = costs_of(max(self.inertia - self.clusters.sse.sum(), 0), self.metric)
         return float(self.clusters._shown_in(self.metric).sse.sum() + of_noise)
+
+    @property
+    def start(self) -> np.ndarray:
+        return self.means
+
+    def caught_up(self, subclusters: ClusterFeatures, n_threads: int) -> Self:
+        labels = nearest(subclusters.means, self.means, n_threads)
+        return replace(self, subclusters=subclusters, subcluster_labels=labels, is_behind=False)
 
     def renumbered(self, numbers: np.ndarray) -> Self:
         if self.clusters is self.subclusters:

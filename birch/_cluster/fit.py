@@ -1,5 +1,6 @@
 """The steps of a fit, whatever the method and wherever the rows lie."""
 
+import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -41,7 +42,9 @@ class Method(Protocol):
     """A way to cluster a summary: a dataclass of the estimator's parameters that it needs.
 
     It may also have ``adjusted_options(options, n_features)``, for the last word on a new tree,
-    and ``shows_the_tree``, if its clusters can be the subclusters as they are.
+    and ``shows_the_tree``, if its clusters can be the subclusters as they are. For updates,
+    ``follows`` says that it can start from an earlier model, and ``takes_tails`` that rows can
+    simply join its clusters.
     """
 
     @property
@@ -63,6 +66,13 @@ class Method(Protocol):
     ) -> Any: ...
 
 
+class Anchor(NamedTuple):
+    """The centres or the Gaussians that updates start from, if the method is still the same."""
+
+    method: str
+    start: Any
+
+
 @dataclass(frozen=True, eq=False)
 class Fit(Generic[M]):
     """All that an estimator has learnt. Only its tree ever changes, as rows are added."""
@@ -72,6 +82,8 @@ class Fit(Generic[M]):
     model: M | None = None  # None while the tree has rows that were not clustered yet
     labels: np.ndarray | None = None
     numbering: Numbering | None = None
+    anchor: Anchor | None = None
+    checkpoint: Any = None  # see the updates package for both
 
     @property
     def is_current(self) -> bool:
@@ -79,20 +91,34 @@ class Fit(Generic[M]):
             return self.model.revision == self.tree._handle.revision
         return self.model is not None
 
+    def is_shown_by(self, method: Method) -> bool:
+        return getattr(method, "shows_the_tree", False) and self.tree._is_numbered
+
     def clustered(self, method: Method, n_threads: int, rereading: Rereading | None = None) -> Self:
-        if getattr(method, "shows_the_tree", False) and self.tree._is_numbered:
+        """Cluster the tree afresh. Later updates start from the result."""
+        if self.is_shown_by(method):
             if self.tree._is_small:
-                _checked_subclusters(self.tree._on_points()._by_number())
+                checked_subclusters(self.tree._on_points()._by_number())
             model: Any = TreeCentres(self.tree, self.tree._handle.revision)
             return replace(self, model=model, labels=None, numbering=None)
         tree = self.tree._on_points()
-        model = method.fit(tree, _checked_subclusters(tree.subclusters()), n_threads, rereading)
+        model = method.fit(tree, checked_subclusters(tree.subclusters()), n_threads, rereading)
         model, numbering = numbered(model, repr(method), self.numbering, n_threads)
-        return replace(self, model=model, labels=None, numbering=numbering)
+        anchor = Anchor(numbering.method, model.start) if getattr(method, "follows", 0) else None
+        return replace(self, model=model, labels=None, numbering=numbering, anchor=anchor)
+
+    def without_model(self, columns: Columns, anchor: Anchor | None) -> "Fit[M]":
+        return Fit(self.tree, columns, None, None, self.numbering, anchor, self.checkpoint)
+
+    def caught_up(self, n_threads: int) -> Self:
+        """Return the fit with a model that has the tree's present subclusters."""
+        model: Any = self.model
+        return replace(self, model=model.caught_up(self.tree._on_points().subclusters(), n_threads))
 
     def labelled(self, rows: Rows) -> Self:
         assert self.model is not None
-        model, labels = self.model.labelled(rows, rows.n_rows == self.tree.n_samples)
+        are_all_rows = rows.n_rows == self.tree.n_samples and not self.tree._handle.has_faded
+        model, labels = self.model.labelled(rows, are_all_rows)
         return replace(self, model=model, labels=labels)
 
     @cached_property
@@ -121,7 +147,7 @@ class Fit(Generic[M]):
         return np.array(features._shown_in(self.tree.metric).means, dtype, order="C")
 
 
-def _checked_subclusters(features: ClusterFeatures) -> ClusterFeatures:
+def checked_subclusters(features: ClusterFeatures) -> ClusterFeatures:
     if len(features) == 0:
         raise ValueError("There are no rows to cluster: none were given, or all weights are zero.")
     looks_tiny = np.abs(features.means[0]).max() < _SMALLEST_SCALE
@@ -176,6 +202,8 @@ def _join_scans(*scans: Scan | None) -> Scan | None:
         return None
     whole = trees[0]._ended()  # as a pickle would be, so that it is moot whether this one travelled
     for tree in trees[1:]:
+        if whole.half_life is not None:  # the parts come in the order of their rows
+            whole.fade(max(2 ** (-tree.n_samples / whole.half_life), sys.float_info.min))
         whole.merge(tree)
     return Scan(whole, Sample.joined(samples) if samples else None)
 
@@ -195,7 +223,13 @@ def fit_source(source: Source, method: Method, options: dict[str, Any], n_thread
             "iterator can be read only once. Give a list, or an object whose __iter__ starts "
             "again, or leave refine_passes at 'auto'."
         )
-    is_sampled = method.checks_itself and source.is_cheap_to_reread
+    is_fading = options["half_life"] is not None
+    if is_fading and moving_passes(method.refine_passes):
+        raise ValueError(
+            f"refine_passes={method.refine_passes} reads the rows again, but under a half_life "
+            "only the tree knows their weights. Leave refine_passes at 'auto'."
+        )
+    is_sampled = method.checks_itself and source.is_cheap_to_reread and not is_fading
     # Most fits never look at their sample, and a small array is soon read again if they do.
     whole = source.rows if isinstance(source, ArraySource) else None
     small = whole if whole is not None and whole.is_small else None

@@ -94,6 +94,12 @@ class KMeans:
         return _checks.is_auto(self.refine_passes)
 
     @property
+    def follows(self) -> bool:
+        return isinstance(self.init, str)
+
+    takes_tails = follows
+
+    @property
     def _n_runs(self) -> int:
         if not _checks.is_auto(self.n_init):
             return int(self.n_init)

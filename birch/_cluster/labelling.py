@@ -24,7 +24,6 @@ _GUESSED_FEATURES, _GUESSED_CENTRES, _CONFIRMED_SHARE = 32, range(24, 1024), 0.7
 _SAFE_SHARE = 0.2499  # of a squared spacing: a quarter, less a margin for rounding
 _COMPACT_SHARE = 0.8  # of that, for a cluster's squared radius, so that its outer rows are safe too
 _ROWS_PER_SPACING = 16  # finding the spacings costs about as much as labelling 4k rows
-_ORDINARY_WEIGHT = 0.25  # of the typical row's cluster; a lighter cluster may be made of anomalies
 
 
 class Placed(NamedTuple):
@@ -90,7 +89,7 @@ class CentreModel:
         return py_arrays.rows_at(features.means, "cosine")
 
     @cached_property
-    def _radii(self) -> np.ndarray:
+    def radii(self) -> np.ndarray:
         is_flat = self.metric == "euclidean"
         return self.clusters.radii if is_flat else np.sqrt(self.clusters._squared_chords())
 
@@ -143,12 +142,15 @@ class CentreModel:
                 squares[noise] = nearest_with_squares(X[noise], self.means, rows.n_threads)[1]
             yield Placed(chunk, labels, squares)
 
+    def nearest_centres(self, X: np.ndarray, n_threads: int) -> np.ndarray:
+        return self._index.nearest(X, n_threads)[0].astype(np.intp)
+
     def label_chunks(self, rows: Rows, with_squares: bool, out: Any = None) -> Iterator[Placed]:
         """As `place`, with -1 for the rows that `radius_factor` rules out."""
         if self.radius_factor is None:
             yield from self.place(rows, with_squares, out)
             return
-        limits = self.radius_factor * np.append(self._radii, 0.0)
+        limits = self.radius_factor * np.append(self.radii, 0.0)
         for placed in self.place(rows, True, out):
             placed.labels[np.sqrt(placed.squares) > limits[placed.labels]] = -1
             yield placed
@@ -228,28 +230,3 @@ class CentreModel:
             indices[empty[is_nearer]] = chunk.span.start + found[is_nearer]
             least[empty[is_nearer]] = squares[is_nearer]
         return indices
-
-    def outlier_scores(self, rows: Rows) -> np.ndarray:
-        """Measure each row in radii, from its own cluster or else the nearest ordinary one."""
-        if len(self.clusters) == 0:
-            raise ValueError("The clusterer called everything noise, so no row is more of it.")
-        weights, scores = self.clusters.weights, np.empty(rows.n_rows, dtype=rows.output_dtype)
-        ranked = np.sort(weights)
-        typical = ranked[np.searchsorted(np.cumsum(ranked), ranked.sum() / 2)]
-        is_ordinary = np.append(weights >= _ORDINARY_WEIGHT * typical, False)  # -1 is not
-        ordinary, radii = np.flatnonzero(is_ordinary), self._yardsticks()
-        means = self.means[ordinary]
-        for chunk, labels, squares in self.place(rows, True):
-            rest = np.flatnonzero(~is_ordinary[labels])
-            found, squares[rest] = nearest_with_squares(chunk.X[rest], means, rows.n_threads)
-            labels[rest] = ordinary[found]
-            with np.errstate(over="ignore"):
-                in_radii = np.sqrt(squares) / radii[labels]
-            scores[chunk.span] = np.minimum(in_radii, np.finfo(scores.dtype).max)
-        return scores
-
-    def _yardsticks(self) -> np.ndarray:
-        """Return the radii. A cluster of no extent borrows that of all clusters, or of the data."""
-        clusters = self.clusters
-        pooled = np.sqrt(clusters.sse.sum() / clusters.weights.sum())
-        return np.where(clusters.sse > 0, self._radii, pooled or clusters.total().radii[0] or 1)

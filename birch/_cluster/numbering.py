@@ -11,18 +11,49 @@ from birch._cluster.nearest import nearest
 from birch._core.bindings import py_arrays
 
 _MOST_ASSIGNED = 512  # centres; an optimal assignment takes cubic time
+_LOOSE_RADII = 2  # times its least; a cluster's own trail seldom widens it that much
 _MOST_ROUNDS = 16  # each pairs off about half; the centres that remain resemble no previous one
 
 
+class Homes(NamedTuple):
+    """Each cluster's least radius so far, and its centre when it was last about that tight.
+
+    A centre that slides from a dying group to a new one spans both on the way. Its home stays
+    behind, which shows when it has become another cluster.
+    """
+
+    centres: np.ndarray
+    radii: np.ndarray
+
+    def inherited(self, model: Any, forebears: np.ndarray) -> "Homes":
+        heirs, radii, centres = np.flatnonzero(forebears >= 0), model.radii.copy(), model.means
+        radii[heirs] = np.minimum(radii[heirs], self.radii[forebears[heirs]])
+        if len(loose := np.flatnonzero(model.radii > _LOOSE_RADII * radii)):
+            centres = centres.copy()
+            centres[loose] = self.centres[forebears[loose]]
+        return Homes(centres, radii)
+
+
 class Numbering(NamedTuple):
-    """The clusters whose numbers the next clustering keeps, if its method is still the same.
+    """The clusters whose numbers and ids the next clustering keeps, if its method is the same.
 
     Clusters are known by their centres or, if those say little, by their subclusters' means.
     """
 
     method: str
     means: np.ndarray
-    owners: np.ndarray | None = None  # the cluster of each mean, or -1; None for centres
+    homes: Homes | None  # of the clusters, if the means are their centres
+    owners: np.ndarray | None  # otherwise the cluster of each mean, or -1
+    ids: np.ndarray
+    next_id: int
+
+    def with_founded(self, model: Any) -> "Numbering":
+        """Take in the clusters that a model has after those that are numbered."""
+        if (n_new := model.n_clusters - len(self.ids)) == 0:
+            return self
+        ids = np.append(self.ids, np.arange(self.next_id, self.next_id + n_new))
+        homes = Homes(model.means, model.radii)
+        return Numbering(self.method, model.means, homes, None, ids, self.next_id + n_new)
 
 
 def numbered(
@@ -30,15 +61,36 @@ def numbered(
 ) -> tuple[Any, Numbering]:
     """Return the model with the numbers that it inherits, and what the next one needs of it."""
     has_centres = getattr(model, "has_centres", True)
+    ids, next_id = np.full(model.n_clusters, -1), previous.next_id if previous else 0
+    homes = None
     if previous is not None and previous.method == method:
-        model = model.renumbered(
-            matching_numbers(model.means, previous.means, n_threads)
-            if has_centres
-            else _numbers_of_heirs(_forebears_by_overlap(model, previous, n_threads))
-        )
+        if has_centres:
+            forebears = _forebears_by_centre(model, previous, n_threads)
+            numbers = matching_numbers(model.means, previous.means, n_threads)
+        else:
+            forebears = _forebears_by_overlap(model, previous, n_threads)
+            numbers = _numbers_of_heirs(forebears)
+        model, forebears = model.renumbered(numbers), forebears[np.argsort(numbers)]
+        ids = np.append(previous.ids, -1)[forebears]
+        homes = previous.homes and previous.homes.inherited(model, forebears)
+    stop = next_id + int(np.count_nonzero(ids < 0))
+    ids[ids < 0] = np.arange(next_id, stop)
     if has_centres:
-        return model, Numbering(method, model.means)
-    return model, Numbering(method, model.subclusters.means, model.subcluster_labels)
+        homes = homes or Homes(model.means, model.radii)
+        return model, Numbering(method, model.means, homes, None, ids, stop)
+    means = model.subclusters.means
+    return model, Numbering(method, means, None, model.subcluster_labels, ids, stop)
+
+
+def _forebears_by_centre(model: Any, previous: Numbering, n_threads: int) -> np.ndarray:
+    """A cluster continues the previous one whose home it touches, if each is the other's nearest."""
+    if previous.homes is None or not (model.n_clusters and len(previous.means)):
+        return np.full(model.n_clusters, -1)
+    choices = nearest(model.means, previous.means, n_threads)
+    is_mutual = nearest(previous.means, model.means, n_threads)[choices] == np.arange(len(choices))
+    gaps = np.linalg.norm(model.means - previous.homes.centres[choices], axis=1)
+    is_touching = gaps <= model.radii + previous.homes.radii[choices]
+    return np.where(is_mutual & is_touching, choices, -1)
 
 
 def _forebears_by_overlap(model: Any, previous: Numbering, n_threads: int) -> np.ndarray:

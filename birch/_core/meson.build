@@ -41,7 +41,7 @@ layers = {
   'tree': {
     'portable': [
       'schedule', 'threshold', 'rebuild', 'tree', 'budget', 'insert', 'blocks', 'lookup', 'drafts',
-      'numbered', 'phases',
+      'numbered', 'fading', 'phases',
     ],
   },
   'cluster': {

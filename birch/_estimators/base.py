@@ -6,7 +6,7 @@ step when it succeeds. So an error changes nothing, and other threads never see 
 
 import threading
 from collections.abc import Callable, Iterable
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any, ClassVar, Generic, Self, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -16,6 +16,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from birch import _checks
 from birch._cluster.fit import Fit, M, Method, fit_source, new_tree
+from birch._cluster.numbering import numbered
+from birch._cluster.updates.steps import Anchoring, updated
+from birch._estimators.describing import describe_clusters
 from birch._input.columns import Columns
 from birch._input.rows import Rows
 from birch._input.sources import ArraySource, BatchSource, Source
@@ -85,36 +88,65 @@ class TreeEstimator(BaseEstimator, Generic[M]):
     def partial_fit(self, X: Any = None, y: Any = None, sample_weight: Any = None) -> Self:
         """Add rows to the tree, and cluster it again. Without rows, only cluster it again.
 
-        Clusters keep their numbers while the parameters are unchanged. With
-        ``compute_labels=False`` the rows are only inserted, and the clustering waits until
+        While the parameters are unchanged, clusters keep their numbers and start from an earlier
+        model. With ``compute_labels=False`` the rows are inserted, and the clustering waits until
         something needs it. The tree's parameters are fixed by the first batch.
         """
         with self._lock():
             method, fit = self._checked_method(), self._fitted
             if X is None:
-                self._fitted = self._learnt().clustered(method, self._threads)
+                fit = self._learnt()
+                is_new = fit.anchor is not None and fit.anchor.method != repr(method)
+                self._fitted = (Fit.clustered if is_new else updated)(fit, method, self._threads)
                 return self
             source = self._open(X, sample_weight)
             if fit is None:
                 tree = new_tree(method, self._tree_options(), source.columns.count)
                 fit = Fit(tree, source.columns)
-            columns = fit.columns.joined(source.columns, type(self).__name__)
-            fit = Fit(fit.tree, columns, numbering=fit.numbering)
-            if self.compute_labels and fit.tree._is_small:  # so it can be copied, to undo an error
-                with fit.tree._undone_on(BaseException):
-                    source.apply(fit.tree._insert, "tree")
-                    fit = fit.clustered(method, self._threads)
-                    self._fitted = source.apply(fit.labelled, "labels")
-                return self
-            n_before = fit.tree.n_samples
-            try:
-                source.apply(fit.tree._insert_all_or_none, "tree")
-            finally:  # Ctrl-C keeps some rows, and the clusters must then be redone too
-                if fit.tree.n_samples > n_before:
-                    self._fitted = fit
-            if self.compute_labels:
-                self._fitted = source.apply(fit.clustered(method, self._threads).labelled, "labels")
+            self._add_rows(fit, source, method)
         return self
+
+    def _add_rows(self, fit: Fit[M], source: ArraySource, method: Method) -> None:
+        tree, n_threads, n_before = fit.tree, self._threads, fit.tree.n_samples
+        columns = fit.columns.joined(source.columns, type(self).__name__)
+        anchoring = Anchoring(tree, method, fit.anchor, n_threads)
+        pauses = anchoring if getattr(method, "follows", False) else None
+
+        def labelled() -> Fit[M]:
+            clustered = updated(fit.without_model(columns, anchoring.anchor), method, n_threads)
+            return source.apply(clustered.labelled, "labels")
+
+        if self.compute_labels and tree._is_small:  # so it can be copied, to undo an error
+            with tree._undone_on(BaseException, n_rows=source.rows.n_rows):
+                source.apply(lambda rows: tree._insert(rows, pauses), "tree")
+                self._fitted = labelled()
+            return
+        try:
+            source.apply(lambda rows: tree._insert_all_or_none(rows, pauses), "tree")
+        finally:  # Ctrl-C keeps some rows, and the clusters must then be redone too
+            if tree.n_samples > n_before:
+                self._fitted = fit.without_model(columns, anchoring.anchor)
+        if self.compute_labels:
+            self._fitted = labelled()
+
+    def fade(self, factor: float) -> Self:
+        """Multiply all the weight so far by a factor above 0 and at most 1. Removes ``labels_``."""
+        with self._lock():
+            fit, method = self._learnt(), self._method()
+            if fit.is_shown_by(method):  # the tree's own numbers will not last
+                model = self._clustered().model
+                fit = replace(fit, numbering=numbered(model, repr(method), None, 0)[1])
+            fit.tree.fade(factor)
+            self._fitted = replace(fit, model=None, labels=None, checkpoint=None)
+        return self
+
+    def describe(self, X: Any, sample_weight: Any = None) -> Any:
+        """Return a row for each cluster, about the rows of X that it gets.
+
+        The columns are ``size``, ``share`` of all of X, ``radius``, and ``mean_<column>`` for each
+        column of X. It is a frame of X's library, or else a dict of arrays.
+        """
+        return self._ask(describe_clusters, X, sample_weight)
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the cluster of each row."""
@@ -142,7 +174,14 @@ class TreeEstimator(BaseEstimator, Generic[M]):
 
     @property
     def subclusters_(self) -> ClusterFeatures:
-        return self._shown(self._model().subclusters)
+        return self._shown(self._model(is_whole=True).subclusters)
+
+    @property
+    def cluster_ids_(self) -> np.ndarray:
+        fit = self._clustered()
+        return (
+            np.arange(fit.tree.n_subclusters) if fit.numbering is None else fit.numbering.ids.copy()
+        )
 
     def _shown(self, features: Any) -> Any:
         return None if features is None else features._shown_in(self._learnt().tree.metric)
@@ -198,11 +237,20 @@ class TreeEstimator(BaseEstimator, Generic[M]):
             return fit
         with self._lock():
             if not (fit := self._learnt()).is_current:
-                self._fitted = fit = fit.clustered(self._checked_method(), self._threads)
+                self._fitted = fit = updated(fit, self._checked_method(), self._threads)
             return fit
 
-    def _model(self) -> M:
-        model = self._clustered().model
+    def _whole(self) -> Fit[M]:
+        """As `_clustered`, for what needs the model's subclusters to hold every row too."""
+        if not getattr((fit := self._clustered()).model, "is_behind", False):
+            return fit
+        with self._lock():
+            if getattr((fit := self._clustered()).model, "is_behind", False):
+                self._fitted = fit = fit.caught_up(self._threads)
+            return fit
+
+    def _model(self, is_whole: bool = False) -> M:
+        model = (self._whole() if is_whole else self._clustered()).model
         assert model is not None
         return model
 
@@ -212,8 +260,9 @@ class TreeEstimator(BaseEstimator, Generic[M]):
         X: Any,
         sample_weight: Any = None,
         purpose: str | None = None,
+        is_whole: bool = False,
     ) -> Result:
-        fit, source = self._clustered(), self._open(X, sample_weight)
+        fit, source = self._whole() if is_whole else self._clustered(), self._open(X, sample_weight)
         fit.columns.check(source.columns, type(self).__name__)
         model, source.rows.metric = fit.model, fit.tree.metric
         assert model is not None
@@ -230,7 +279,8 @@ class TreeEstimator(BaseEstimator, Generic[M]):
     def __getstate__(self) -> dict[str, Any]:
         with self._lock():
             settings = {name: value for name, value in vars(self).items() if name != "_fitted"}
-            return schema.export_estimator(settings, self._fitted, self._method())
+            fit = self._whole() if self._fitted and self._fitted.is_current else self._fitted
+            return schema.export_estimator(settings, fit, self._method())
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = schema.upgrade_estimator(state)

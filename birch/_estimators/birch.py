@@ -6,6 +6,7 @@ import numpy as np
 
 from birch._cluster.agglomerative import Agglomeration
 from birch._cluster.labelling import CentreModel
+from birch._estimators.anomalies import outlier_scores
 from birch._estimators.centres import CentreEstimator
 from birch._summary.features import ClusterFeatures
 
@@ -47,7 +48,7 @@ class Birch(CentreEstimator):
     outlier_radius_factor : float, optional
         Label -1 the rows further from their cluster's centre than this many times its radius.
     max_subclusters, memory_limit, page_size, distance, absorption, covariance, \
-merge_refinement, delay_split, outlier_weight_ratio, n_threads
+merge_refinement, delay_split, outlier_weight_ratio, half_life, n_threads
         See :class:`CFTree`. The default budget is raised to 20 subclusters per cluster, up to
         4,096, and is at least 4 per cluster.
     verbose : bool, default=False
@@ -61,6 +62,8 @@ merge_refinement, delay_split, outlier_weight_ratio, n_threads
     cluster_centers_ : ndarray of shape (n_clusters, n_features)
     clusters_ : ClusterFeatures
     n_clusters_ : int
+    cluster_ids_ : ndarray of shape (n_clusters,)
+        For each label, an integer that lasts while the cluster does, and is never given out again.
     subcluster_centers_ : ndarray of shape (n_subclusters, n_features)
     subcluster_labels_ : ndarray of shape (n_subclusters,)
     subclusters_ : ClusterFeatures
@@ -111,6 +114,7 @@ merge_refinement, delay_split, outlier_weight_ratio, n_threads
         merge_refinement: bool = True,
         delay_split: bool = False,
         outlier_weight_ratio: float | None = None,
+        half_life: float | None = None,
         n_threads: int | None = None,
         verbose: bool = False,
     ) -> None:
@@ -137,9 +141,10 @@ merge_refinement, delay_split, outlier_weight_ratio, n_threads
 
         Larger is stranger. Anomalies may have clusters of their own, so the rows of a cluster
         with under a quarter of the typical row's cluster's weight are measured from the nearest
-        heavier cluster. The scores are finite.
+        heavier cluster. Up to a half, each is weighed with the clusters that it touches. The
+        scores are finite.
         """
-        return self._ask(CentreModel.outlier_scores, X)
+        return self._ask(outlier_scores, X)
 
     def _landmarks(self, model: CentreModel) -> np.ndarray:
         return model.subcluster_means

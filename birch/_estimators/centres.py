@@ -39,11 +39,11 @@ class CentreEstimator(
 
     @property
     def subcluster_centers_(self) -> np.ndarray:
-        return self._clustered().shown_subcluster_means
+        return self._whole().shown_subcluster_means
 
     @property
     def subcluster_labels_(self) -> np.ndarray:
-        return self._model().subcluster_labels
+        return self._model(is_whole=True).subcluster_labels
 
     def _landmarks(self, model: CentreModel) -> np.ndarray:
         """Return the points to which `transform` measures."""
@@ -51,7 +51,7 @@ class CentreEstimator(
 
     @property
     def _n_features_out(self) -> int:
-        return len(self._landmarks(self._model()))
+        return len(self._landmarks(self._model(is_whole=True)))
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> np.ndarray:
         """Fit, and return ``transform(X)``."""
@@ -59,7 +59,9 @@ class CentreEstimator(
 
     def transform(self, X: Any) -> np.ndarray:
         """Return each row's distances: to the subclusters for ``Birch``, else to the centres."""
-        return self._ask(lambda model, rows: distances_to(self._landmarks(model), rows), X)
+        return self._ask(
+            lambda model, rows: distances_to(self._landmarks(model), rows), X, is_whole=True
+        )
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the negative SSE of the rows about their clusters' centres. Outliers count too."""
@@ -67,7 +69,7 @@ class CentreEstimator(
 
     def predict_subcluster(self, X: Any) -> np.ndarray:
         """Return the index of each row's nearest subcluster in ``subcluster_centers_``."""
-        return self._ask(lambda model, rows: model.nearest_subclusters(rows), X)
+        return self._ask(lambda model, rows: model.nearest_subclusters(rows), X, is_whole=True)
 
     def members(self, X: Any) -> list[np.ndarray]:
         """Return, for each cluster, the indices of the rows of X that it gets, in their order."""

@@ -35,7 +35,7 @@ class BirchHDBSCAN(ClusterMixin, TreeEstimator[Density]):
     compute_labels, verbose
         See :class:`Birch`.
     metric, threshold, max_subclusters, memory_limit, page_size, branching_factor, distance, \
-absorption, covariance, merge_refinement, delay_split, outlier_weight_ratio, n_threads
+absorption, covariance, merge_refinement, delay_split, outlier_weight_ratio, half_life, n_threads
         See :class:`CFTree`. The default budget is 24 subclusters for each ``min_cluster_size`` of
         weight: at least 4,096, and at most 262,144 or a million values. A stream, whose weight is
         not known, gets the most unless ``min_cluster_size`` is "auto".
@@ -55,7 +55,7 @@ absorption, covariance, merge_refinement, delay_split, outlier_weight_ratio, n_t
         from ``len(subclusters_)``, which is the root.
     linkage_matrix_ : ndarray
         The subclusters' single linkage under mutual reachability, in SciPy's format.
-    tree_, clusters_, subclusters_, subcluster_labels_
+    tree_, clusters_, cluster_ids_, subclusters_, subcluster_labels_
         See :class:`Birch`.
 
     Examples
@@ -92,6 +92,7 @@ absorption, covariance, merge_refinement, delay_split, outlier_weight_ratio, n_t
         merge_refinement: bool = True,
         delay_split: bool = False,
         outlier_weight_ratio: float | None = None,
+        half_life: float | None = None,
         n_threads: int | None = None,
         verbose: bool = False,
     ) -> None:

@@ -31,7 +31,7 @@ class BirchKMeans(CentreEstimator):
     compute_labels, verbose
         See :class:`Birch`.
     metric, threshold, max_subclusters, memory_limit, page_size, branching_factor, distance, \
-absorption, covariance, merge_refinement, delay_split, outlier_weight_ratio, n_threads
+absorption, covariance, merge_refinement, delay_split, outlier_weight_ratio, half_life, n_threads
         See :class:`CFTree`. The default budget grows with the clusters, as in :class:`Birch`.
 
     Attributes
@@ -39,7 +39,8 @@ absorption, covariance, merge_refinement, delay_split, outlier_weight_ratio, n_t
     cluster_centers_, labels_, inertia_, n_iter_
         As in ``sklearn.cluster.KMeans``. Unless all rows were labelled, ``inertia_`` comes from
         the features.
-    tree_, clusters_, n_clusters_, subclusters_, subcluster_centers_, subcluster_labels_
+    tree_, clusters_, n_clusters_, cluster_ids_, subclusters_, subcluster_centers_, \
+subcluster_labels_
         See :class:`Birch`.
 
     Examples
@@ -76,6 +77,7 @@ absorption, covariance, merge_refinement, delay_split, outlier_weight_ratio, n_t
         merge_refinement: bool = True,
         delay_split: bool = False,
         outlier_weight_ratio: float | None = None,
+        half_life: float | None = None,
         n_threads: int | None = None,
         verbose: bool = False,
     ) -> None:

@@ -43,7 +43,7 @@ class BirchGaussianMixture(DensityMixin, TreeEstimator[Mixture]):
     compute_labels, verbose
         See :class:`Birch`.
     threshold, max_subclusters, memory_limit, page_size, branching_factor, distance, \
-absorption, merge_refinement, delay_split, outlier_weight_ratio, n_threads
+absorption, merge_refinement, delay_split, outlier_weight_ratio, half_life, n_threads
         See :class:`CFTree`. The default budget is raised to 20 subclusters per component.
 
     Attributes
@@ -55,7 +55,7 @@ absorption, merge_refinement, delay_split, outlier_weight_ratio, n_threads
         with them, from the rows.
     lower_bounds_ : ndarray
         That bound at each iteration.
-    tree_, subclusters_, labels_
+    tree_, subclusters_, labels_, cluster_ids_
         See :class:`Birch`.
 
     Examples
@@ -98,6 +98,7 @@ absorption, merge_refinement, delay_split, outlier_weight_ratio, n_threads
         merge_refinement: bool = True,
         delay_split: bool = False,
         outlier_weight_ratio: float | None = None,
+        half_life: float | None = None,
         n_threads: int | None = None,
         verbose: bool = False,
     ) -> None:
@@ -181,4 +182,6 @@ absorption, merge_refinement, delay_split, outlier_weight_ratio, n_threads
 
         if X is None and sample_weight is not None:
             raise ValueError("sample_weight needs the rows X that it belongs to.")
-        return weigh(self._model(), None) if X is None else self._ask(weigh, X, sample_weight)
+        if X is None:
+            return weigh(self._model(is_whole=True), None)
+        return self._ask(weigh, X, sample_weight)

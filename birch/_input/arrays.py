@@ -33,6 +33,9 @@ class Source:
     def describe_column(self, column: int) -> str:
         return f"column {column}"
 
+    def frame_of(self, columns: dict[str, np.ndarray]) -> Any:
+        return columns
+
     def reader(self) -> Reader:
         """Start a scan. The reader gives the floats of consecutive spans, or raises BadCell."""
         raise NotImplementedError

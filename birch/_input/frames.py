@@ -84,6 +84,9 @@ class Frame(Source):
             )
         return np.array(self._per_feature("{}[{}]".format), dtype=object)
 
+    def frame_of(self, columns: dict[str, np.ndarray]) -> Any:
+        return nw.from_dict(columns, backend=self._frame.implementation).to_native()
+
     def describe_column(self, column: int) -> str:
         return f"column {column} ({self._per_feature(lambda name, _: name)[column]!r})"
 

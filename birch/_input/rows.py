@@ -69,6 +69,10 @@ class Rows:
     def output_dtype(self) -> type[np.floating]:
         return np.float32 if self.is_float32 else np.float64
 
+    def like_source(self, columns: dict[str, np.ndarray]) -> Any:
+        """Return the columns as a frame of the rows' own library, or else as they are."""
+        return self._source.frame_of(columns)
+
     def refuse_sparse(self, owner: str) -> None:
         if isinstance(self._source, Sparse):
             raise TypeError(

@@ -24,6 +24,8 @@ def open_column(series: nw.Series[Any]) -> Source:
 class _Column(Source):
     """A typed column. Subclasses give the cells of a span as NumPy values."""
 
+    library: Any
+
     def __init__(self, column: Any) -> None:
         self._column = column
         self.shape = (len(column), *self._cell_shape())
@@ -41,16 +43,23 @@ class _Column(Source):
         except BadCell:  # the scan will say where
             return False
 
+    def frame_of(self, columns: dict[str, np.ndarray]) -> Any:
+        return nw.from_dict(columns, backend=self.library).to_native()
+
     def reader(self) -> Reader:
         return lambda span: as_floats(self._cells(span))
 
 
 class _PandasColumn(_Column):
+    library = "pandas"
+
     def _cells(self, span: slice) -> np.ndarray:
         return np.asarray(self._column.array[span])
 
 
 class _PolarsColumn(_Column):
+    library = "polars"
+
     def _cell_shape(self) -> tuple[int, ...]:
         pl, column = dependencies.get_polars(), self._column
         if column.dtype == pl.Array:
@@ -76,6 +85,8 @@ class _PolarsColumn(_Column):
 
 
 class _ArrowColumn(_Column):
+    library = "pyarrow"
+
     def _cell_shape(self) -> tuple[int, ...]:
         import pyarrow as pa
 

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 # A change in one of these parameters renumbered the clusters. The state holds their values as text.
 _BIRCH = "n_clusters linkage max_diameter distance_threshold condense_to refine_passes"
 _KMEANS = "n_clusters init n_init max_iter tol"
@@ -38,9 +40,17 @@ _NOW_DERIVED = (
 )
 
 
+def _numbering(centres: np.ndarray | None, holds: bool) -> dict[str, Any] | None:
+    if centres is None:
+        return None
+    k = len(centres)
+    known = {"means": centres, "homes": {"centres": centres, "radii": np.zeros(k)}, "owners": None}
+    return known | {"holds": holds, "ids": np.arange(k), "next_id": k}
+
+
 def upgrade_estimator(attributes: dict[str, Any]) -> dict[str, Any]:
     """Take out what was fitted. The rest are settings."""
-    rest: dict[Any, Any] = {"refine_passes": "auto"} | attributes  # the mixture had none
+    rest: dict[Any, Any] = {"refine_passes": "auto", "half_life": None} | attributes
     if "n_components" not in rest:
         rest["metric"] = "euclidean"
     if "tree_" not in rest:
@@ -56,9 +66,8 @@ def upgrade_estimator(attributes: dict[str, Any]) -> dict[str, Any]:
         "feature_names": rest.pop("feature_names_in_", None),
         "is_float32": rest.pop("_is_float32"),
         "labels": rest.pop("labels_", None),
-        "numbered_centres": (
-            numbered_centres if rest.pop("_numbered_under", None) == described else None
-        ),
+        "numbering": _numbering(numbered_centres, rest.pop("_numbered_under", None) == described),
+        "anchor": None,
         "model": model if has_model else None,
     }
     for name in _NOW_DERIVED.split():

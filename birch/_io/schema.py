@@ -12,11 +12,11 @@ import numpy as np
 from birch._cluster.centres import Centres, Hierarchy, TreeCentres
 from birch._cluster.density.method import DensityClustering
 from birch._cluster.density.model import Density, Whereabouts
-from birch._cluster.fit import Fit, Method
+from birch._cluster.fit import Anchor, Fit, Method
 from birch._cluster.mixture.gaussians import Gaussians
 from birch._cluster.mixture.method import ExpectationMaximisation
 from birch._cluster.mixture.model import Mixture
-from birch._cluster.numbering import Numbering
+from birch._cluster.numbering import Homes, Numbering, numbered
 from birch._core.bindings.py_density import BRANCH, FATE
 from birch._core.bindings.py_linkage import is_dendrogram
 from birch._input.columns import Columns
@@ -42,35 +42,61 @@ def upgrade_estimator(state: State) -> State:
 
 
 def _export_fit(fit: Fit[Any], method: Method) -> State:
-    numbers_hold = fit.numbering is not None and fit.numbering.method == repr(method)
+    anchor = fit.anchor.start if fit.anchor and fit.anchor.method == repr(method) else None
     return {
         "tree": fit.tree,
         "feature_names": fit.columns.names,
         "is_float32": fit.columns.is_float32,
         "labels": fit.labels,
-        "numbered_centres": fit.numbering.means if fit.numbering and numbers_hold else None,
-        "numbered_owners": fit.numbering.owners if fit.numbering and numbers_hold else None,
+        "numbering": fit.numbering and _export_numbering(fit.numbering, method),
+        "anchor": _export_gaussians(anchor) if isinstance(anchor, Gaussians) else anchor,
         "model": _export_model(fit.model) if fit.is_current else None,
     }
 
 
 def restore_fit(state: Mapping[str, Any], method: Method) -> Fit[Any]:
-    tree, names, numbered = state["tree"], state["feature_names"], state["numbered_centres"]
+    tree, names, model, start = (state[key] for key in ("tree", "feature_names", "model", "anchor"))
     if not isinstance(tree, CFTree):
         raise ValueError("the model has no tree.")
-    d, width, model = tree.n_features, tree._on_points().n_features, state["model"]
-    _require_shapes((names, (d,)), (numbered, (*np.shape(numbered)[:1], width)), may_be_none=True)
+    d, width = tree.n_features, tree._on_points().n_features
+    _require_shapes((names, (d,)), may_be_none=True)
     if model is not None:
         model = _restore_model(model, tree, method)
-    numbering = None
-    if numbered is not None:
-        owners = state["numbered_owners"] if isinstance(method, DensityClustering) else None
-        if isinstance(method, DensityClustering):
-            _require_shapes((owners, (len(numbered),)))
-        numbering = Numbering(repr(method), numbered, owners)
-    return Fit(
-        tree, Columns(d, names, bool(state["is_float32"])), model, state["labels"], numbering
-    )
+    if start is not None and isinstance(method, ExpectationMaximisation):
+        start = _restore_gaussians(start, width)
+    elif start is not None:
+        _require_shapes((start, (len(start), width)))
+    numbering = state["numbering"] and _restore_numbering(state["numbering"], method, width)
+    if numbering is None and not isinstance(model, TreeCentres | None):
+        numbering = numbered(model, "", None, 0)[1]
+    columns = Columns(d, names, bool(state["is_float32"]))
+    anchor = None if start is None else Anchor(repr(method), start)
+    return Fit(tree, columns, model, state["labels"], numbering, anchor)
+
+
+def _export_numbering(numbering: Numbering, method: Method) -> State:
+    return {
+        "holds": numbering.method == repr(method),
+        "means": numbering.means,
+        "homes": numbering.homes and numbering.homes._asdict(),
+        "owners": numbering.owners,
+        "ids": numbering.ids,
+        "next_id": numbering.next_id,
+    }
+
+
+def _restore_numbering(state: Mapping[str, Any], method: Method, width: int) -> Numbering:
+    means, owners, ids = state["means"], state["owners"], state["ids"]
+    homes = Homes(**state["homes"]) if owners is None else None
+    _require_shapes((means, (len(means), width)))
+    if homes is not None:
+        _require_shapes(
+            (homes.centres, means.shape), (homes.radii, ids.shape), (ids, (len(means),))
+        )
+    else:
+        _require_shapes((owners, (len(means),)), (ids, (owners.max() + 1,)))
+    described = repr(method) if state["holds"] else ""
+    return Numbering(described, means, homes, owners, ids, int(state["next_id"]))
 
 
 def _export_model(model: Any) -> State:
@@ -136,19 +162,29 @@ def _restore_centres(state: Mapping[str, Any], d: int, metric: str) -> Centres:
 
 
 def _export_mixture(model: Mixture) -> State:
-    return {
+    return _export_gaussians(model.gaussians) | {
         "subclusters": model.subclusters,
-        "covariance_type": model.gaussians.kind,
-        "weights": model.gaussians.weights,
-        "means": model.gaussians.means,
-        "covariances": model.gaussians.covariances,
-        "precisions_cholesky": model.gaussians.factors,
         "lower_bounds": model.bounds,
         "converged": model.has_converged,
     }
 
 
 def _restore_mixture(state: Mapping[str, Any], d: int) -> Mixture:
+    gaussians = _restore_gaussians(state, d)
+    return Mixture(state["subclusters"], gaussians, state["lower_bounds"], state["converged"])
+
+
+def _export_gaussians(gaussians: Gaussians) -> State:
+    return {
+        "covariance_type": gaussians.kind,
+        "weights": gaussians.weights,
+        "means": gaussians.means,
+        "covariances": gaussians.covariances,
+        "precisions_cholesky": gaussians.factors,
+    }
+
+
+def _restore_gaussians(state: Mapping[str, Any], d: int) -> Gaussians:
     gaussians = Gaussians(
         kind=state["covariance_type"],
         weights=state["weights"],
@@ -164,7 +200,7 @@ def _restore_mixture(state: Mapping[str, Any], d: int) -> Mixture:
         (gaussians.covariances, spread),
         (gaussians.factors, spread),
     )
-    return Mixture(state["subclusters"], gaussians, state["lower_bounds"], state["converged"])
+    return gaussians
 
 
 def _export_density(model: Density) -> State:

@@ -1,5 +1,6 @@
 """Cluster features as arrays, for inspection and for phases 2 to 4."""
 
+from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
@@ -234,6 +235,23 @@ class ClusterFeatures:
         """The paper's SS = S + n·‖μ‖². For display: far from the origin it has lost S."""
         return self._table[:, 1] + self.weights * np.square(self._points).sum(axis=1)
 
+    def to_dict(self, names: Iterable[Any] | None = None) -> dict[str, np.ndarray]:
+        """Return the columns ``weight``, ``radius`` and ``mean_<name>`` for each feature.
+
+        The features' names are their positions by default.
+        """
+        keys = [f"mean_{name}" for name in (range(self.n_features) if names is None else names)]
+        if len(set(keys)) != len(keys) or len(keys) != self.n_features:
+            raise ValueError(f"Expected {self.n_features} distinct names for the features.")
+        means = dict(zip(keys, self.means.T.copy(), strict=True))
+        return {"weight": self.weights.copy(), "radius": self.radii} | means
+
+    def to_frame(self, names: Iterable[Any] | None = None, library: Any = "pandas") -> Any:
+        """Return :meth:`to_dict` as a frame of "pandas", "polars" or "pyarrow"."""
+        import narwhals as nw
+
+        return nw.from_dict(self.to_dict(names), backend=library).to_native()
+
     def total(self) -> Self:
         """Return the union of all entries as one entry, or none if there are none."""
         return self.grouped(np.zeros(len(self), dtype=np.intp))
@@ -272,6 +290,14 @@ class ClusterFeatures:
         return self._as_lengths(
             py_arrays.measure_tables(self._table, other._table, self._width, measure)
         )
+
+    def _scaled(self, factor: float) -> Self:
+        """Return the features as if each row had weighed so many times as much."""
+        if factor == 1:
+            return self
+        table = self._table * factor
+        table[:, _MEAN : _MEAN + self._width] = self._points
+        return self._like(table)
 
     def _spherical(self) -> Self:
         return self._of_spherical(np.ascontiguousarray(self._table[:, : _MEAN + self._width]))

@@ -45,6 +45,7 @@ TREE_OPTIONS: Mapping[str, Option] = {
     "merge_refinement": Option(_checks.flag, {}),
     "delay_split": Option(_checks.flag, {}),
     "outlier_weight_ratio": Option(_checks.number, {None: _AUTO}),
+    "half_life": Option(_checks.number, {None: _AUTO}),
     "n_threads": Option(lambda _, value: _checks.thread_count(value), {None: 0}),
 }
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from birch import _checks
-from birch._core.bindings import py_tree
+from birch._core.bindings import py_arrays, py_tree
 from birch._input.rows import Rows
 from birch._summary.features import check_table
 from birch._summary.options import create_handle, parameters_of
@@ -18,6 +18,8 @@ from birch._summary.options import create_handle, parameters_of
 FORMAT_VERSION = 2
 
 _MOST_LEVELS = 64  # far above any real tree, and the recursion stays shallow
+_MOST_GROWTH = 32  # of a waiting row's weight under a half-life, with room to spare
+_FLAGS = ("is_drifting", "has_ended", "has_faded")
 _COUNTERS = (
     "height",
     "n_samples",
@@ -25,8 +27,8 @@ _COUNTERS = (
     "squared_threshold",
     "squared_reach",
     "round_rows",
-    "is_drifting",
-    "has_ended",
+    "age",
+    *_FLAGS,
 )
 
 
@@ -67,9 +69,9 @@ def upgrade_state(state: Mapping[str, Any]) -> Mapping[str, Any]:
     if state["version"] > 1:
         return state
     # Format 1 always held a Euclidean scan under way.
-    added = {"has_ended": False, "numbers": None}
+    added = {"has_ended": False, "has_faded": False, "age": 0, "numbers": None}
     parts = {name: state[name] and state[name] | added for name in ("nodes", "outliers")}
-    parts["parameters"] = state["parameters"] | {"metric": "euclidean"}
+    parts["parameters"] = state["parameters"] | {"metric": "euclidean", "half_life": None}
     return {**state, **parts, "told_threshold": 0.0, "version": 2}
 
 
@@ -91,10 +93,9 @@ def _restore(state: Mapping[str, Any]) -> py_tree.TreeHandle:
     handle = create_handle(parameters)
     plan = handle.plan
     layout = plan["point_width"], parameters["covariance"]
-    # Inserting the waiting rows counts them again.
     n_waiting = len(state["waiting_rows"])
-    n_samples = _checks.integer("n_samples", state["nodes"]["n_samples"], n_waiting) - n_waiting
-    _restore_nodes(handle, state["nodes"] | {"n_samples": n_samples}, layout, outliers=False)
+    _checks.integer("n_samples", state["nodes"]["n_samples"], n_waiting)
+    _restore_nodes(handle, state["nodes"], layout, outliers=False)
     if plan["outlier_ratio"]:
         _restore_nodes(handle, state["outliers"], layout, outliers=True)
     delayed = check_table(state["delayed"], *layout)
@@ -102,10 +103,20 @@ def _restore(state: Mapping[str, Any]) -> py_tree.TreeHandle:
         raise ValueError("The tree's state has more delayed rows than it can have.")
     handle.restore_delayed(delayed)
     if n_waiting:
-        for chunk in Rows(state["waiting_rows"], state["waiting_weights"]).chunks():
-            is_weighted = np.any(chunk.weights != 1)
-            handle.insert(chunk.X, chunk.weights if is_weighted else None)
+        _restore_waiting(handle, state["waiting_rows"], state["waiting_weights"], state["nodes"])
     return handle
+
+
+def _restore_waiting(
+    handle: py_tree.TreeHandle, X: Any, weights: Any, counters: Mapping[str, Any]
+) -> None:
+    weights, rows = np.array(weights, dtype=np.float64), Rows(X)
+    is_sound = np.all((weights > 0) & (weights <= _MOST_GROWTH * py_arrays.LARGEST_WEIGHT))
+    if weights.shape != (rows.n_rows,) or not is_sound:
+        raise ValueError("The tree's state has waiting rows of impossible weights.")
+    is_weighted = counters["age"] or np.any(weights != 1)
+    [chunk] = rows.chunks(rows.n_rows)
+    handle.restore_waiting(chunk.X, weights if is_weighted else None)
 
 
 def _restore_nodes(
@@ -118,13 +129,15 @@ def _restore_nodes(
     }
     counters["squared_threshold"] = _checks.number("T²", nodes["squared_threshold"])
     counters["squared_reach"] = _checks.number("The reach", nodes["squared_reach"] or 0)
-    counters |= {name: _checks.flag(name, nodes[name]) for name in ("is_drifting", "has_ended")}
+    counters |= {name: _checks.flag(name, nodes[name]) for name in _FLAGS}
+    counters["age"] = _checks.integer("age", nodes["age"], 0)
     entries, counts = check_table(nodes["entries"], *layout), np.asarray(nodes["counts"])
     if not (
         counts.ndim == 1
         and counts.dtype.kind == "i"
         and len(counts) <= plan["max_outlier_pages" if outliers else "max_pages"]
         and counters["n_samples"] < py_tree.MOST_SAMPLES
+        and counters["age"] <= (plan["block_rows"] if handle.options["half_life"] > 0 else 0)
         and counters["height"] <= _MOST_LEVELS
         and _describe_a_tree(counts, counters["height"], len(entries), plan)
     ):

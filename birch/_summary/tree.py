@@ -4,7 +4,7 @@ import math
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 
@@ -17,6 +17,13 @@ from birch._summary.nodes import Node, link_levels
 from birch._summary.options import create_handle, parameters_of
 
 _SMALL_TREE_VALUES = 1 << 20
+
+
+class Pauses(Protocol):
+    """Row counts at which an insertion stops, so that the tree can be looked at."""
+
+    def rows_left(self, n_samples: int) -> int: ...
+    def reach(self) -> None: ...
 
 
 @py_tree.register_owner
@@ -67,6 +74,9 @@ class CFTree:
         When the budget is full, hold back the rows that need room and read on.
     outlier_weight_ratio : float, optional
         At a rebuild, set aside entries lighter than this share of the mean weight.
+    half_life : float, optional
+        A row's weight halves with every so many rows that follow it, whatever their weights.
+        At least 1. By default nothing fades.
     n_threads : int, optional
         By default, as many as OpenMP allows.
 
@@ -97,6 +107,7 @@ class CFTree:
         merge_refinement: bool = True,
         delay_split: bool = False,
         outlier_weight_ratio: float | None = None,
+        half_life: float | None = None,
         n_threads: int | None = None,
     ) -> None:
         self._hold(create_handle(locals()))
@@ -127,16 +138,16 @@ class CFTree:
         """
         self._insert_all_or_none(Rows(X, sample_weight, self._n_threads))
 
-    def _insert_all_or_none(self, rows: Rows) -> None:
+    def _insert_all_or_none(self, rows: Rows, pauses: Pauses | None = None) -> None:
         self._accept(rows)
         with self._lock:
             if self.n_samples == 0:  # nothing to copy, so undoing is cheaper than reading twice
                 with self._undone_on(ValueError, TypeError):
-                    self._insert(rows)
+                    self._insert(rows, pauses)
                 return
             if rows.n_rows > self._chunk_rows(rows):
                 rows.check()
-            self._insert(rows)
+            self._insert(rows, pauses)
 
     def _accept(self, rows: Rows) -> None:
         rows.metric = self.metric
@@ -145,24 +156,34 @@ class CFTree:
                 f"X has {rows.n_features} features, but the tree has {self.n_features}."
             )
 
-    def _insert(self, rows: Rows) -> None:
+    def _insert(self, rows: Rows, pauses: Pauses | None = None) -> None:
         self._accept(rows)
         self._forget_snapshot()
-        for chunk in rows.chunks(self._chunk_rows(rows)):
-            self._handle.insert(chunk.X, chunk.weights)
+        for _, X, weights in rows.chunks(self._chunk_rows(rows)):
+            while pauses and (n := pauses.rows_left(self._handle.n_samples)) <= len(X):
+                self._handle.insert(X[:n], None if weights is None else weights[:n])
+                X, weights = X[n:], None if weights is None else weights[n:]
+                pauses.reach()
+            self._handle.insert(X, weights)
 
     def _chunk_rows(self, rows: Rows) -> int:
         # Whole blocks go into the tree without being copied.
         return rows.chunk_rows(self._plan["width"] - 2, self._plan["block_rows"])
 
     @contextmanager
-    def _undone_on(self, *errors: type[BaseException]) -> Iterator[None]:
+    def _undone_on(self, *errors: type[BaseException], n_rows: float = math.inf) -> Iterator[None]:
+        """If so few rows come that they all wait, they can be taken back without a copy."""
         with self._lock:
-            before, told_threshold = self._handle.copy(), self._told_threshold
+            handle, told_threshold = self._handle, self._told_threshold
+            counts = handle.n_samples, handle.n_waiting
+            before = None if n_rows < handle.n_to_come else handle.copy()
             try:
                 yield
             except errors:
-                self._handle.swap(before)
+                if before is None:
+                    handle.take_back(*counts)
+                else:
+                    handle.swap(before)
                 self._told_threshold = told_threshold
                 raise
 
@@ -177,6 +198,15 @@ class CFTree:
         source = other.copy()  # so that no thread ever holds the locks of two trees
         with self._lock:
             self._handle.merge(source._handle)
+
+    def fade(self, factor: float) -> None:
+        """Multiply all the weight so far by a factor above 0 and at most 1.
+
+        Subclusters that have faded to nothing are dropped, and T may fall again.
+        """
+        factor = _checks.factor(factor)
+        with self._lock:
+            self._handle.fade(factor)
 
     def condense(self, max_subclusters: int) -> Self:
         """Return a new tree with T raised until it has at most this many subclusters: phase 2."""
@@ -197,6 +227,10 @@ class CFTree:
     def _ended(self) -> Self:
         """Return an independent tree that reads as this one does, and holds no raw rows."""
         return self._around(self._snapshot().copy(), self._told_threshold)
+
+    def _before(self, n_left_out: int) -> Self:
+        """Return the tree as it read before the last of the waiting rows came."""
+        return self._around(self._handle.snapshot(0, n_left_out))
 
     def _snapshot(self) -> py_tree.TreeHandle:
         """Return the tree as it would be if the scan ended here. It is never changed."""
@@ -233,7 +267,8 @@ class CFTree:
     @property
     def _is_numbered(self) -> bool:
         """Whether entries have lasting numbers, and can be searched where they lie."""
-        return self._plan["is_numbered"]
+        has_budget = self._parameters["max_subclusters"] is not None
+        return self._plan["is_numbered"] and not (has_budget or self._handle.has_faded)
 
     def _by_number(self) -> ClusterFeatures:
         with self._lock:
@@ -323,6 +358,11 @@ class CFTree:
         return self._parameters["outlier_weight_ratio"]
 
     @property
+    def half_life(self) -> float | None:
+        """The rows after which a weight has halved."""
+        return self._parameters["half_life"]
+
+    @property
     def page_size(self) -> int:
         """P, the bytes in a node."""
         return self._parameters["page_size"]
@@ -339,7 +379,7 @@ class CFTree:
 
     @property
     def threshold(self) -> float:
-        """T as it stands, as a length. It never falls from one reading to the next.
+        """T as it stands, as a length. Unless the tree fades, it never falls between readings.
 
         To be read now, the tree may need a higher T than it settles on once more rows are in.
         The higher one, which bounds the subclusters too, is then given until T passes it.
@@ -350,9 +390,10 @@ class CFTree:
 
     def _threshold_to_tell(self) -> float:
         given, square = self._parameters["threshold"], self._counters()["squared_threshold"]
+        told = 0.0 if self._handle.has_faded else self._told_threshold
         if given is not None and square == py_arrays.square_of(given, self.metric):
-            return max(given, self._told_threshold)  # with its digits
-        return max(float(py_arrays.lengths_of(square, self.metric)), self._told_threshold)
+            return max(given, told)  # with its digits
+        return max(float(py_arrays.lengths_of(square, self.metric)), told)
 
     @property
     def height(self) -> int:

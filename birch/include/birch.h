@@ -77,6 +77,7 @@ typedef struct {
     int32_t delay_split;
     int32_t n_threads; /* 0: what OpenMP allows */
     int32_t metric;    /* since version 2 */
+    double half_life;  /* since version 2 */
 } birch_options;
 
 /* The parameters of Python's BirchHDBSCAN. Sizes are weights, and positive. */
@@ -181,13 +182,15 @@ typedef struct {
                                    int32_t covariance, int32_t metric,
                                    const birch_density *settings, int32_t n_threads,
                                    ptrdiff_t *labels, double *reaches);
+    /* Multiply all the weight so far by a factor above 0 and at most 1. */
+    birch_status (*fade)(birch_tree *tree, double factor);
 } birch_api;
 
 static inline birch_options birch_default_options(int64_t n_features) {
     birch_options options;
     options.size = sizeof options;
     options.n_features = n_features;
-    options.threshold = options.outlier_weight_ratio = BIRCH_AUTO;
+    options.threshold = options.outlier_weight_ratio = options.half_life = BIRCH_AUTO;
     options.max_subclusters = options.memory_limit = BIRCH_AUTO;
     options.page_size = options.branching_factor = BIRCH_AUTO;
     options.metric = options.distance = BIRCH_EUCLIDEAN;

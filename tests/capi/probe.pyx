@@ -152,3 +152,7 @@ def dense_clusters(const double[:, ::1] table, d, metric, given):
     return api.dense_clusters(
         &table[0, 0], len(table), d, 0, metric, &settings, 0, &labels[0], &reaches[0]
     ) or (labels.base, reaches.base)
+
+
+def fade(cftree, factor):
+    return api.fade(api.tree_borrow(cftree), factor)

@@ -40,6 +40,10 @@ class DensityClustering:
         _checks.number("cluster_selection_epsilon", self.cluster_selection_epsilon)
         _checks.flag("allow_single_cluster", self.allow_single_cluster)
 
+    @property
+    def follows(self) -> bool:
+        return self.cluster_selection_method == "eom"
+
     def default_budget(self, outlook: Outlook) -> dict[str, Any]:
         """Rows that are still to come may be any number, so they get the largest budget."""
         wanted = 0.0
@@ -57,6 +61,16 @@ class DensityClustering:
         self, tree: CFTree, features: ClusterFeatures, n_threads: int, rereading: Any
     ) -> Density:
         size = self._least_size(features, tree.n_samples)
+        return self.select(features, size, tree.metric, n_threads)
+
+    def select(
+        self,
+        features: ClusterFeatures,
+        size: float,
+        metric: str,
+        n_threads: int,
+        leaning: float = 1,
+    ) -> Density:
         settings = {
             "min_cluster_size": size,
             "min_samples": self.min_samples or size,
@@ -64,8 +78,8 @@ class DensityClustering:
             "selection": py_density.SELECTIONS[self.cluster_selection_method],
             "allow_single_cluster": self.allow_single_cluster,
         }
-        metric = py_arrays.METRIC_CODES[tree.metric]
+        code = py_arrays.METRIC_CODES[metric]
         hierarchy = py_density.dense_clusters(
-            features._table, features.n_features, metric, settings, n_threads
+            features._table, features.n_features, code, settings, leaning, n_threads
         )
-        return Density(features, *hierarchy, size, tree.metric)
+        return Density(features, *hierarchy, size, metric)

@@ -56,6 +56,8 @@ class Density:
     def means(self) -> np.ndarray:
         return self.clusters.means
 
+    start = means
+
     def renumbered(self, numbers: np.ndarray) -> Self:
         fates, branches, numbers = self.fates.copy(), self.branches.copy(), np.append(numbers, -1)
         fates["label"], branches["label"] = numbers[fates["label"]], numbers[branches["label"]]

@@ -106,10 +106,10 @@ def expect_rows(mixture: Gaussians, parts: Iterable[Rows], part: int = 0) -> Exp
 
 
 def expect_source(source: Source, mixture: Gaussians) -> Expectation:
-    return source.read(partial(expect_rows, mixture), _add_expectations, "EM")
+    return source.read(partial(expect_rows, mixture), add_expectations, "EM")
 
 
-def _add_expectations(*parts: Expectation) -> Expectation:
+def add_expectations(*parts: Expectation) -> Expectation:
     return Expectation(add_sums(*(part.sums for part in parts)), sum(part.total for part in parts))
 
 

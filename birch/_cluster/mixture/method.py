@@ -71,6 +71,17 @@ class ExpectationMaximisation:
     def checks_itself(self) -> bool:
         return _checks.is_auto(self.refine_passes) and self.max_iter > 0
 
+    @property
+    def follows(self) -> bool:
+        is_given = not (self.weights_init is self.means_init is self.precisions_init is None)
+        return self.max_iter > 0 and not is_given
+
+    takes_tails = follows
+
+    def maximiser(self, clusters: ClusterFeatures) -> em.Maximiser:
+        reg_covar = None if _checks.is_auto(self.reg_covar) else self.reg_covar
+        return em.Maximiser(self.covariance_type, reg_covar, clusters[clusters.weights > 0])
+
     def fit(
         self,
         tree: CFTree,
@@ -79,11 +90,10 @@ class ExpectationMaximisation:
         rereading: passes.Rereading | None,
     ) -> Mixture:
         entries = em.Entries(features, self.covariance_type, n_threads)
-        reg_covar = None if _checks.is_auto(self.reg_covar) else self.reg_covar
         runs, maximise, has_read_rows = [], None, False
         for labels in self._starting_labels(features, n_threads):
             clusters = entries.grouped(labels)
-            maximise = maximise or em.Maximiser(self.covariance_type, reg_covar, clusters)
+            maximise = maximise or self.maximiser(clusters)
             start = self._with_given(maximise(clusters), n_threads)
             run = em.climb(entries.expect, maximise, start, self.max_iter, self.tol)
             if rereading is not None and rereading.sample is not None:

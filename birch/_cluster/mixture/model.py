@@ -17,10 +17,27 @@ class Mixture:
     gaussians: Gaussians
     bounds: np.ndarray  # per row, at each iteration
     has_converged: bool
+    is_behind: bool = False  # the subclusters lack the last rows
 
     @property
     def means(self) -> np.ndarray:
         return self.gaussians.means
+
+    @property
+    def radii(self) -> np.ndarray:
+        spreads = self.gaussians.per_component(self.gaussians.covariances)
+        return np.sqrt(np.einsum("kii->k" if spreads.ndim == 3 else "ki->k", spreads))
+
+    @property
+    def n_clusters(self) -> int:
+        return len(self.means)
+
+    @property
+    def start(self) -> Gaussians:
+        return self.gaussians
+
+    def caught_up(self, subclusters: ClusterFeatures, n_threads: int) -> Self:
+        return replace(self, subclusters=subclusters, is_behind=False)
 
     def renumbered(self, numbers: np.ndarray) -> Self:
         return replace(self, gaussians=self.gaussians.reordered(np.argsort(numbers)))

@@ -15,7 +15,7 @@ from birch._core.nodes.options cimport MESSAGE_BYTES
 from birch._core.nodes.pages cimport (
     FREE, Page, Pages, children_of, copy_leaf_entries, entries_of, first_leaf, height_of, page_at,
 )
-from birch._core.tree.phases cimport insert_rows, merge_trees, take_snapshot
+from birch._core.tree.phases cimport fade_tree, insert_rows, merge_trees, take_snapshot
 from birch._core.tree.tree cimport Tree, create_tree, destroy_tree, tree_bytes
 from birch.capi cimport (
     birch_default_options, birch_node, birch_options, birch_snapshot, birch_statistics,
@@ -95,6 +95,12 @@ cdef birch_status merge(birch_tree* tree, const birch_tree* other) noexcept nogi
     return merge_trees(<Tree*>tree, <const Tree*>other, NULL)
 
 
+cdef birch_status fade(birch_tree* tree, double factor) noexcept nogil:
+    if tree == NULL or not 0 < factor <= 1:
+        return BAD_ARGUMENT
+    return fade_tree(<Tree*>tree, factor)
+
+
 cdef birch_status condense(
     const birch_tree* tree, int64_t max_subclusters, birch_tree** small
 ) noexcept nogil:
@@ -171,7 +177,7 @@ cdef birch_status copy_outliers(const birch_snapshot* snapshot, double* features
 cdef void add_tree_functions(birch_api* api) noexcept:
     api.tree_new, api.tree_free, api.tree_nbytes = tree_new, tree_free, tree_nbytes
     api.insert_f64, api.insert_f32 = insert_f64, insert_f32
-    api.merge, api.condense = merge, condense
+    api.merge, api.condense, api.fade = merge, condense, fade
     api.snapshot_new, api.snapshot_free = snapshot_new, snapshot_free
     api.statistics, api.node = statistics, node
     api.copy_subclusters, api.copy_outliers = copy_subclusters, copy_outliers

@@ -6,22 +6,22 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 
-from birch._core.base.rows cimport Rows
+from birch._core.base.rows cimport Rows, rows_from, weight_at
 from birch._core.base.runtime cimport BAD_OPTION, Status, Watch, raise_for
 from birch._core.bindings.py_arrays cimport require, view_rows
 from birch._core.geometry.boundary cimport Entries, Entry, copy_entries
 from birch._core.nodes.options cimport AUTO, DEFAULT_SUBCLUSTERS, MESSAGE_BYTES, Options
 from birch._core.nodes.pages cimport (
     Page, PageId, Pages, copy_leaf_entries, entries_of, height_of, list_nodes, page_at,
-    restore_nodes, tag_at,
+    restore_nodes, tag_at, total_weight,
 )
 from birch._core.search.targets cimport Query
 from birch._core.tree.drafts cimport release_draft
 from birch._core.tree.numbered cimport copy_by_number, search_by_number
 from birch._core.tree.phases cimport (
-    draft_waiting, insert_rows, merge_trees, most_samples, take_snapshot,
+    draft_waiting, fade_tree, insert_rows, merge_trees, most_samples, take_back, take_snapshot,
 )
-from birch._core.tree.schedule cimport waiting_rows
+from birch._core.tree.schedule cimport copy_waiting, rows_to_come, waiting_rows
 from birch._core.tree.tree cimport (
     copy_tree, create_tree, destroy_tree, first_broken_invariant, hold_back, swap_trees, tree_bytes,
 )
@@ -107,6 +107,7 @@ cdef class TreeHandle:
             "squared_threshold": tree.threshold.squared, "n_rebuilds": tree.threshold.n_rebuilds,
             "squared_reach": reach if reach < INFINITY else None,
             "round_rows": tree.schedule.round_rows, "is_drifting": tree.schedule.is_drifting,
+            "has_faded": tree.has_faded, "age": tree.schedule.age,
         }
 
     def read_in_place(self):
@@ -118,7 +119,9 @@ cdef class TreeHandle:
         cdef Tree* tree = to_read(self, False)
         cdef Watch watch = Watch(0, False)
         cdef Status status
-        if not tree.pages.layout.is_numbered or (tree.outliers and tree.outliers.pages.n_entries):
+        if not tree.pages.layout.is_numbered or tree.schedule.age or (
+            tree.outliers and tree.outliers.pages.n_entries
+        ):
             return False
         if not is_drafted(self):
             self.is_changing, self.drafted = True, 0  # the index may
@@ -176,9 +179,38 @@ cdef class TreeHandle:
         self.n_readers -= 1
         raise_for(status)
 
+    def fade(self, double factor):
+        raise_for(fade_tree(to_change(self), factor))
+
+    @property
+    def has_faded(self):
+        return self.tree.has_faded or self.tree.schedule.decay > 0
+
     @property
     def n_waiting(self):
         return self.tree.schedule.waiting.count
+
+    @property
+    def n_to_come(self):
+        """How many more rows make the waiting ones go in."""
+        return rows_to_come(&self.tree.schedule)
+
+    @property
+    def block_mark(self):
+        """Stays the same while rows only join those that wait, unless they have no weight."""
+        cdef Rows rows = waiting_rows(&self.tree.schedule)
+        cdef int32_t count = self.tree.schedule.waiting.count
+        if self.tree.schedule.decay and self.tree.schedule.age != count:
+            return None
+        first_weight = weight_at(&rows, 0) if count else 0
+        return self.tree.n_samples - count, total_weight(&self.tree.pages), first_weight
+
+    def take_back(self, int64_t n_samples, int32_t n_waiting):
+        """Go back to an earlier count of rows and of waiting rows, within the same block."""
+        cdef Tree* tree = to_change(self)
+        cdef int32_t n_kept = tree.schedule.waiting.count - n_waiting
+        require(n_waiting >= 0 and 0 <= n_kept <= tree.n_samples - n_samples)
+        take_back(tree, tree.n_samples - n_samples, n_kept)
 
     def swap(self, TreeHandle other not None):
         swap_trees(to_change(self), to_change(other))
@@ -188,15 +220,20 @@ cdef class TreeHandle:
         raise_for(copy_tree(&copy, to_read(self, False)))
         return adopt(copy)
 
-    def snapshot(self, int64_t max_entries=0):
-        """Return a copy in which phase 1 has ended, condensed unless max_entries is 0."""
-        cdef const Tree* tree = to_read(self, False)
+    def snapshot(self, int64_t max_entries=0, int32_t n_left_out=0):
+        """Return a copy in which phase 1 has ended, condensed unless max_entries is 0.
+
+        The last waiting rows may be left out, if the tree has a block_mark.
+        """
+        cdef Tree tree = to_read(self, False)[0]  # a view, which owns nothing
         cdef Watch watch = Watch(0, False)
         cdef Tree* copy
         cdef Status status
+        require(0 <= n_left_out <= tree.schedule.waiting.count)
+        take_back(&tree, n_left_out, n_left_out)
         self.n_readers += 1
         with nogil:
-            status = take_snapshot(&copy, tree, max_entries, &watch)
+            status = take_snapshot(&copy, &tree, max_entries, &watch)
         self.n_readers -= 1
         raise_for(status)
         return adopt(copy)
@@ -243,11 +280,13 @@ cdef class TreeHandle:
             to += page.count * pages.geometry.entry_bytes
         return table
 
-    def waiting(self):
-        """Return copies of the waiting rows and of their weights."""
+    def waiting(self, int32_t start=0):
+        """Return copies of the waiting rows from one on, and of their weights."""
         cdef const Tree* tree = to_read(self, False)
         cdef Rows rows = waiting_rows(&tree.schedule)
-        cdef Py_ssize_t count = tree.schedule.waiting.count
+        cdef Py_ssize_t count = tree.schedule.waiting.count - start
+        require(start >= 0 and count >= 0)
+        rows = rows_from(&rows, start)
         X = np.empty((count, rows.n_features), np.float32 if rows.is_single else np.float64)
         cdef double[::1] weights = np.ones(count)
         if count:
@@ -279,6 +318,14 @@ cdef class TreeHandle:
         tree.threshold.n_rebuilds = counters["n_rebuilds"]
         tree.schedule.is_drifting = counters["is_drifting"]
         tree.schedule.round_rows = min(counters["round_rows"], tree.schedule.block_rows)
+        tree.has_faded, tree.schedule.age = counters["has_faded"], counters["age"]
+
+    def restore_waiting(self, X, weights):
+        cdef Tree* tree = to_change(self)
+        cdef Rows rows = view_rows(X, weights)
+        require(rows.n_features == tree.pages.geometry.n_features)
+        require(tree.schedule.waiting.count + len(X) <= tree.schedule.block_rows)
+        raise_for(copy_waiting(&tree.schedule, &rows, len(X)))
 
     def restore_delayed(self, table):
         cdef Tree* tree = to_change(self)

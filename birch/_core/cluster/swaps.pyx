@@ -280,19 +280,19 @@ cdef Status improve_many(Partition* partition, Swaps* swaps) noexcept nogil:
         partition.labels[i] = swaps.lists[i * LISTED]
     status = settle_labels(partition)
     cdef double cost = partition_cost(partition), best_gain = 0, gain, least_gain
-    cdef bint is_settling
+    cdef bint is_settling = True, is_dear = work_per_step(partition) > CHEAP_STEP
     for turn in range(MOST_ROUNDS_AMONG_MANY):
         if status == OK:
             status = polish_borders(partition, swaps.lists)
         gain, cost = cost - partition_cost(partition), partition_cost(partition)
-        is_settling = not is_in_flux(partition, swaps)
+        is_settling &= turn == 0 or not is_in_flux(partition, swaps)
         least_gain = min(SMALL_GAIN * cost, LATE_SHARE * best_gain) if is_settling else 0
         least_gain, best_gain = max(least_gain, TINY_GAIN * cost), max(gain, best_gain)
         if status != OK or partition.n_iter == partition.max_iter or (turn and gain <= least_gain):
             break
         swaps.cuts.entropy_price = axis_variance(partition, FEWEST_PRICED_AXES)
         status = rank_joins(partition, swaps)
-        if status == OK and is_settling and work_per_step(partition) > CHEAP_STEP:
+        if status == OK and is_settling and is_dear and not is_in_flux(partition, swaps):
             status = rank_halvings(partition, swaps, TRIAL_SPACING)
             if not is_promising(partition, swaps):
                 break

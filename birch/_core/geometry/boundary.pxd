@@ -104,6 +104,8 @@ cdef struct Geometry:
         const Geometry*, Entries, int32_t slot, double weight_cap, void* scratch
     ) noexcept nogil
 
+    # Multiply the entries' weights, as if each of their rows had weighed that much less.
+    void (*scale)(const Geometry*, Entries, double factor) noexcept nogil
     # Return the entries' total weight.
     double (*weigh)(const Geometry*, Entries) noexcept nogil
     # Return the least T² that holds each entry: 0 if the criterion speaks only of pairs.

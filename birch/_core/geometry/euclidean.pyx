@@ -260,6 +260,17 @@ cdef Bounds price_merge(
     return Bounds(costs[other], q + lighter[SSE] / lighter[WEIGHT], weight_cap)
 
 
+cdef void scale(const Geometry* geometry, Entries entries, double factor) noexcept nogil:
+    cdef Shape shape = shape_in(geometry)
+    cdef double* feature
+    cdef Py_ssize_t slot, j
+    for slot in range(entries.count):
+        feature = feature_in(geometry, entries, slot)
+        feature[WEIGHT], feature[SSE] = factor * feature[WEIGHT], factor * feature[SSE]
+        for j in range(MEAN + shape.n_features, shape.width):
+            feature[j] *= factor
+
+
 cdef double weigh(const Geometry* geometry, Entries entries) noexcept nogil:
     cdef double weight = 0
     cdef int32_t slot
@@ -315,4 +326,4 @@ cdef void describe_features(Geometry* geometry) noexcept nogil:
     geometry.find_partners, geometry.find_mergers = find_partners, find_mergers
     geometry.price_merge, geometry.weigh, geometry.extent = price_merge, weigh, extent
     geometry.strike_refusals, geometry.squared_range = strike_refusals, squared_range
-    geometry.drift_as_sample, geometry.are_sound = drift_as_sample, are_sound
+    geometry.drift_as_sample, geometry.are_sound, geometry.scale = drift_as_sample, are_sound, scale

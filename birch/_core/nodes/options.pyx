@@ -1,5 +1,6 @@
 """Check a tree's options, derive B and L from P, and share out the budget M."""
 
+from libc.math cimport INFINITY
 from libc.stdint cimport INT32_MAX, INT64_MAX
 from libc.stdio cimport snprintf
 
@@ -40,6 +41,7 @@ cdef enum:
 cdef double LARGEST_THRESHOLD = 1e150  # its square is finite
 cdef double GIB = 1 << 30
 cdef double MOST_UNBUDGETED_BYTES = 4 * GIB  # more is likelier a slip than a wish
+cdef double BLOCK_HALF_LIVES = 4  # at most, so that a block's first rows count beside its last
 cdef double PAGE_SLACK = 1.5  # pages are about two thirds full
 
 
@@ -66,6 +68,8 @@ cdef const char* first_fault(const Options* options) noexcept nogil:
         return "covariance must be spherical, diag or full."
     if not (options.outlier_weight_ratio == AUTO or 0 < options.outlier_weight_ratio < 1):
         return "outlier_weight_ratio must lie between 0 and 1."
+    if not (options.half_life == AUTO or 1 <= options.half_life < INFINITY):
+        return "half_life must be at least 1 row."
     if options.n_threads < 0:
         return "n_threads must be positive."
     return NULL
@@ -236,15 +240,21 @@ cdef Status make_plan(Plan* plan, const Options* given, char* message) noexcept 
         return BAD_OPTION
     plan.options = options
     plan.options.page_size, plan.options.branching_factor = plan.layout.page_size, AUTO
+    cdef Status status = OK
     if options.memory_limit != AUTO:
-        return plan_memory(plan, &options, message)
-    return check_matrices_fit(plan, message) if options.covariance == FULL else OK
+        status = plan_memory(plan, &options, message)
+    elif options.covariance == FULL:
+        status = check_matrices_fit(plan, message)
+    if options.half_life != AUTO:
+        plan.block_rows = <int32_t>min(BLOCK_HALF_LIVES * options.half_life, plan.block_rows)
+    return status
 
 
 cdef Plan outlier_plan(const Plan* plan) noexcept nogil:
     """The outlier store is a small CF-tree: when full, it merges its closest entries."""
     cdef Plan store = plan[0]
     store.options.threshold, store.squared_threshold = AUTO, 0
+    store.options.half_life = AUTO  # its tree fades it
     store.layout.is_numbered = False
     store.geometry = make_geometry(
         plan.geometry.metric, plan.geometry.n_features, plan.geometry.covariance, D0, BY_D4

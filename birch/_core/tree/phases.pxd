@@ -1,4 +1,4 @@
-from libc.stdint cimport int64_t
+from libc.stdint cimport int32_t, int64_t
 
 from birch._core.base.rows cimport Rows
 from birch._core.base.runtime cimport Status, Watch
@@ -17,5 +17,7 @@ cdef Status insert_rows(
 cdef Status take_snapshot(
     Tree** snapshot, const Tree* tree, int64_t max_entries, Watch* watch
 ) noexcept nogil
+cdef void take_back(Tree* tree, int32_t n_rows, int32_t n_kept) noexcept nogil
+cdef Status fade_tree(Tree* tree, double factor) noexcept nogil
 cdef Status draft_waiting(Draft* draft, Tree* tree, Watch* watch) noexcept nogil
 cdef Status merge_trees(Tree* tree, const Tree* other, Watch* watch) noexcept nogil

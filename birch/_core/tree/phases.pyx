@@ -1,6 +1,5 @@
 """Phases 1 and 2, and the merging of trees: what Python's CFTree and the C API both call."""
 
-from libc.stdint cimport int32_t
 from libc.string cimport memset
 
 from birch._core.base.rows cimport rows_from
@@ -14,10 +13,15 @@ from birch._core.nodes.workspace cimport Workspace, close_workspace, open_worksp
 from birch._core.tree.blocks cimport insert_block
 from birch._core.tree.budget cimport condense
 from birch._core.tree.drafts cimport make_draft, release_draft
+from birch._core.tree.fading cimport catch_up, fade_weights
 from birch._core.tree.insert cimport end_scan, insert_entry
 from birch._core.tree.numbered cimport absorb_entries, insert_by_draft
-from birch._core.tree.schedule cimport Schedule, fill_waiting, keep_waiting, rows_due, waiting_rows
-from birch._core.tree.tree cimport copy_without_waiting, destroy_tree, hand_over, swap_trees
+from birch._core.tree.schedule cimport (
+    Schedule, fill_waiting, keep_waiting, rows_due, rows_to_come, waiting_rows,
+)
+from birch._core.tree.tree cimport (
+    copy_tree, copy_without_waiting, destroy_tree, hand_over, swap_trees,
+)
 
 
 cdef Status begin_work(Workspace* work, const Tree* tree, Watch* watch) noexcept nogil:
@@ -62,16 +66,19 @@ cdef Status insert_next_block(
     cdef Schedule* schedule = &tree.schedule
     cdef int32_t block_rows = rows_due(schedule), n_out = block_rows
     cdef bint needs_no_copy = (
-        schedule.waiting.count == 0 and n_rows >= block_rows
+        schedule.waiting.count == 0 and n_rows >= block_rows and not schedule.decay
         and all_positive(rows.weights, block_rows)
     )
     cdef Py_ssize_t n_read = block_rows if needs_no_copy else fill_waiting(schedule, rows, n_rows)
     if n_read < 0:
         return NO_MEMORY
     tree.n_samples += n_read
-    if not needs_no_copy and schedule.waiting.count < block_rows:
+    if not needs_no_copy and rows_to_come(schedule):
         return OK
 
+    if not needs_no_copy:
+        catch_up(tree, work)
+        block_rows = n_out = schedule.waiting.count
     cdef Rows block = rows[0] if needs_no_copy else waiting_rows(schedule)
     put_off_next_look(work.watch)
     cdef Status status = insert_by_schedule(tree, &block, &n_out, draft, work)
@@ -93,7 +100,7 @@ cdef Status insert_rows(
     cdef int64_t n_before = tree.n_samples
     cdef Py_ssize_t done = 0
     tree.revision += 1
-    if n_rows < rows_due(&tree.schedule) - tree.schedule.waiting.count:  # needs no workspace
+    if n_rows < rows_to_come(&tree.schedule):  # needs no workspace
         done = fill_waiting(&tree.schedule, rows, n_rows)
         tree.n_samples += max(done, 0)
         return OK if done >= 0 else NO_MEMORY
@@ -125,7 +132,10 @@ cdef Status take_snapshot(
     cdef Workspace work
     cdef Status status = begin_work(&work, tree, watch)
     if status == OK:
-        status = copy_without_waiting(&copy, tree)
+        status = copy_tree(&copy, tree) if tree.schedule.age else copy_without_waiting(&copy, tree)
+    if status == OK and tree.schedule.age:
+        catch_up(copy, &work)
+        rows, copy.schedule.waiting.count = waiting_rows(&copy.schedule), 0
     if status == OK:
         status = insert_by_schedule(copy, &rows, &n_rows, &draft, &work)
     release_draft(&draft)
@@ -134,6 +144,24 @@ cdef Status take_snapshot(
     if status == OK and max_entries:
         condense(copy, max_entries, &work)
     return hand_over(snapshot, copy, end_work(&work, status))
+
+
+cdef void take_back(Tree* tree, int32_t n_rows, int32_t n_kept) noexcept nogil:
+    """Undo the insertion of the last rows, of which those that were kept are all still waiting."""
+    tree.n_samples -= n_rows
+    tree.schedule.waiting.count -= n_kept
+    tree.schedule.age = max(tree.schedule.age - n_rows, 0)
+    tree.revision += 1
+
+
+cdef Status fade_tree(Tree* tree, double factor) noexcept nogil:
+    """Multiply all the weight so far. On an error nothing has changed."""
+    cdef Workspace work
+    cdef Status status = open_workspace(&work, &tree.pages, 0, 1, NULL)
+    if status == OK and factor < 1:
+        tree.revision += 1
+        status = fade_weights(tree, factor, &work)
+    return end_work(&work, status)
 
 
 cdef Status draft_waiting(Draft* draft, Tree* tree, Watch* watch) noexcept nogil:
@@ -196,6 +224,7 @@ cdef Status merge_trees(Tree* tree, const Tree* other, Watch* watch) noexcept no
     status = end_work(&work, status)
     if status == OK:
         merged.has_ended = False
+        merged.has_faded |= source.has_faded
         merged.n_samples += source.n_samples
         swap_trees(tree, merged)
     destroy_tree(source)

@@ -3,6 +3,7 @@
 from libc.stdint cimport int32_t, int64_t
 
 from birch._core.base.rows cimport Rows, contiguous_rows
+from birch._core.base.runtime cimport Status
 
 
 # The rows of an unfinished block, in the narrowest type that holds them all.
@@ -19,6 +20,15 @@ cdef struct Schedule:
     bint goes_by_drafts  # then each round is a block of its own
     bint is_drifting  # the last round moved the centre of all rows beyond chance
     Waiting waiting
+    # Under a half-life, the entries fade only when a block goes in. Until then each waiting row's
+    # weight is raised by as much as they will have faded at its turn.
+    double decay  # 1 / half_life, or 0
+    int32_t age  # the rows since they last faded, those of weight 0 included
+
+
+cdef inline double least_weight() noexcept nogil:
+    """Fading takes no weight below this, so that products of weights stay above 0."""
+    return 1e-100
 
 
 cdef inline Rows waiting_rows(const Schedule* schedule) noexcept nogil:
@@ -31,8 +41,13 @@ cdef inline int32_t rows_due(const Schedule* schedule) noexcept nogil:
     return schedule.round_rows if schedule.goes_by_drafts else schedule.block_rows
 
 
+cdef inline int32_t rows_to_come(const Schedule* schedule) noexcept nogil:
+    """Return how many more the next block needs. Only a fading tree counts those of weight 0."""
+    return max(rows_due(schedule) - max(schedule.age, schedule.waiting.count), 0)
+
+
 cdef Schedule first_schedule(
-    Py_ssize_t n_features, int32_t block_rows, bint goes_by_drafts
+    Py_ssize_t n_features, int32_t block_rows, bint goes_by_drafts, double half_life
 ) noexcept nogil
 cdef double note_drift(Schedule* schedule, int32_t n_rows, double sample_rows) noexcept nogil
 cdef void plan_next_round(
@@ -44,6 +59,8 @@ cdef void plan_next_draft(
 
 cdef int64_t waiting_bytes(const Schedule* schedule) noexcept nogil
 cdef Py_ssize_t fill_waiting(Schedule* schedule, const Rows* rows, Py_ssize_t n_rows) noexcept nogil
+cdef Status copy_waiting(Schedule* schedule, const Rows* rows, int32_t n_rows) noexcept nogil
+cdef Status scale_waiting(Schedule* schedule, double factor) noexcept nogil
 cdef void keep_waiting(
     Schedule* schedule, const int32_t* kept, int32_t n_kept, int32_t* flags
 ) noexcept nogil

@@ -1,9 +1,10 @@
 """The length of the rounds, and the rows that wait for their block to fill."""
 
+from libc.math cimport exp2
 from libc.string cimport memcpy, memmove, memset
 
 from birch._core.base.rows cimport row_at, weight_at
-from birch._core.base.runtime cimport NO_MEMORY, OK, Status, allocate, reallocate
+from birch._core.base.runtime cimport NO_MEMORY, OK, allocate, reallocate
 
 
 cdef enum:
@@ -25,15 +26,17 @@ cdef enum:
     # row in so many past an entry that would take it, rounds shrink fast and grow back slowly.
     MISLED_PART = 100
 
+    EXACT_AGES = 16  # one growth in so many is computed outright, and the next ones from that
+
 cdef double CHANCE = 16  # a squared drift within four standard errors may be chance
 
 
 cdef Schedule first_schedule(
-    Py_ssize_t n_features, int32_t block_rows, bint goes_by_drafts
+    Py_ssize_t n_features, int32_t block_rows, bint goes_by_drafts, double half_life
 ) noexcept nogil:
     return Schedule(
         block_rows=block_rows, round_rows=min(FEWEST_ROUND_ROWS, block_rows), is_drifting=False,
-        goes_by_drafts=goes_by_drafts,
+        goes_by_drafts=goes_by_drafts, decay=1 / half_life if half_life > 0 else 0, age=0,
         waiting=Waiting(data=NULL, weights=NULL, n_features=n_features, count=0, is_single=False),
     )
 
@@ -79,6 +82,18 @@ cdef int64_t waiting_bytes(const Schedule* schedule) noexcept nogil:
     return schedule.block_rows * row_bytes
 
 
+cdef inline Status prepare_weights(Schedule* schedule) noexcept nogil:
+    cdef Waiting* waiting = &schedule.waiting
+    cdef int32_t row
+    if waiting.weights == NULL:
+        waiting.weights = <double*>allocate(schedule.block_rows, sizeof(double))
+        if waiting.weights == NULL:
+            return NO_MEMORY
+        for row in range(waiting.count):
+            waiting.weights[row] = 1
+    return OK
+
+
 cdef inline Status prepare_waiting(Schedule* schedule, const Rows* rows) noexcept nogil:
     """Make the buffer able to hold rows of this kind, exactly."""
     cdef Waiting* waiting = &schedule.waiting
@@ -91,13 +106,7 @@ cdef inline Status prepare_waiting(Schedule* schedule, const Rows* rows) noexcep
         for i in range(waiting.count * d - 1, -1, -1):
             (<double*>memory)[i] = (<float*>memory)[i]
         waiting.data, waiting.is_single = <char*>memory, rows.is_single
-    if waiting.weights == NULL and rows.weights != NULL:
-        waiting.weights = <double*>allocate(schedule.block_rows, sizeof(double))
-        if waiting.weights == NULL:
-            return NO_MEMORY
-        for i in range(waiting.count):
-            waiting.weights[i] = 1
-    return OK
+    return prepare_weights(schedule) if rows.weights != NULL or schedule.decay else OK
 
 
 cdef inline void append_rows(
@@ -116,23 +125,56 @@ cdef inline void append_rows(
     waiting.count += count
 
 
+cdef inline void count_age(Schedule* schedule, int32_t n_rows, bint are_kept) noexcept nogil:
+    """Raise the weights of the last rows, by a growth that depends on their age alone."""
+    cdef double* weights = schedule.waiting.weights + schedule.waiting.count - n_rows
+    cdef double step = exp2(schedule.decay), growth = 0
+    cdef int32_t stop = schedule.age + n_rows, age
+    for age in range(schedule.age // EXACT_AGES * EXACT_AGES, stop if are_kept else 0):
+        growth = growth * step if age % EXACT_AGES else exp2((age + 1) * schedule.decay)
+        if age >= schedule.age:
+            weights[age - schedule.age] *= growth
+    schedule.age = stop
+
+
 cdef Py_ssize_t fill_waiting(
     Schedule* schedule, const Rows* rows, Py_ssize_t n_rows
 ) noexcept nogil:
     """Copy contiguous rows until the block is full, less those of weight 0; return how many
     were read, or −1 for want of memory."""
-    cdef Py_ssize_t row = 0
+    cdef Py_ssize_t row = 0, count, most
+    cdef bint are_kept
     if prepare_waiting(schedule, rows) != OK:
         return -1
-    if rows.weights == NULL:
-        row = min(n_rows, rows_due(schedule) - schedule.waiting.count)
-        append_rows(schedule, rows, 0, row)
-        return row
-    while row < n_rows and schedule.waiting.count < rows_due(schedule):
-        if rows.weights[row] > 0:
-            append_rows(schedule, rows, row, 1)
-        row += 1
+    while row < n_rows and rows_to_come(schedule):
+        most, are_kept = min(n_rows - row, rows_to_come(schedule)), weight_at(rows, row) > 0
+        count = most if rows.weights == NULL else 1
+        while count < most and are_kept == (rows.weights[row + count] > 0):
+            count += 1
+        if are_kept:
+            append_rows(schedule, rows, row, count)
+        if schedule.decay:
+            count_age(schedule, count, are_kept)
+        row += count
     return row
+
+
+cdef Status copy_waiting(Schedule* schedule, const Rows* rows, int32_t n_rows) noexcept nogil:
+    """Add rows that waited elsewhere, just as they are. The block has room for them."""
+    if n_rows and prepare_waiting(schedule, rows) != OK:
+        return NO_MEMORY
+    if n_rows:
+        append_rows(schedule, rows, 0, n_rows)
+    return OK
+
+
+cdef Status scale_waiting(Schedule* schedule, double factor) noexcept nogil:
+    cdef int32_t row
+    if schedule.waiting.count and prepare_weights(schedule) != OK:
+        return NO_MEMORY
+    for row in range(schedule.waiting.count):
+        schedule.waiting.weights[row] = max(factor * schedule.waiting.weights[row], least_weight())
+    return OK
 
 
 cdef void keep_waiting(

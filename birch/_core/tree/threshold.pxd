@@ -9,6 +9,7 @@ cdef struct Threshold:
     double squared  # T²
     double squared_reach  # infinite until a rebuild sets it
     int64_t n_rebuilds
+    double given  # the T² that the tree started with
 
 # How far one rebuild raises T.
 cdef struct Step:

@@ -117,7 +117,7 @@ cdef Bounds propose_bounds(
 cdef Bounds raise_threshold(
     Threshold* threshold, const Pages* pages, Step step, int n_threads, Scratch* scratch
 ) noexcept nogil:
-    """Return the bounds for a rebuild. Neither T nor the reach ever falls."""
+    """Return the bounds for a rebuild. Only fading lowers T or the reach."""
     cdef double weight_cap = bounds_for(threshold, pages).weight_cap
     cdef Bounds wanted = propose_bounds(pages, step, weight_cap, n_threads, scratch)
     if wanted.squared_threshold == INFINITY:  # the cap bars the merges; the budget comes first

@@ -25,6 +25,7 @@ cdef struct Tree:
     Span weights  # wide enough for all of them; `most` is 0 if they are unknown
 
     int64_t n_samples
+    bint has_faded  # then T may have fallen, and no longer bounds the older entries
     bint has_ended  # nothing has come in since the scan was ended
     int64_t revision  # counts changes, so that a reader knows when its snapshot is old
 

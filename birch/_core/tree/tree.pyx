@@ -13,7 +13,7 @@ from birch._core.nodes.pages cimport (
     numbered_entry, open_pages, page_at, tags_of, total_of_node,
 )
 from birch._core.search.index cimport Index, clear_index
-from birch._core.tree.schedule cimport fill_waiting, first_schedule, waiting_bytes, waiting_rows
+from birch._core.tree.schedule cimport copy_waiting, first_schedule, waiting_bytes, waiting_rows
 
 
 cdef int64_t NUMBER_BYTES = sizeof(int32_t) + sizeof(int64_t)  # for each slot, there and back
@@ -52,9 +52,9 @@ cdef Status new_tree(Tree** created, const Plan* plan) noexcept nogil:
         return hand_over(created, tree, NO_MEMORY)
     memset(tree, 0, sizeof(Tree))
     tree.options, tree.budget = plan.options, plan.budget
-    tree.threshold = Threshold(plan.squared_threshold, INFINITY, 0)
+    tree.threshold = Threshold(plan.squared_threshold, INFINITY, 0, plan.squared_threshold)
     tree.schedule = first_schedule(
-        plan.geometry.n_features, plan.block_rows, plan.layout.is_numbered
+        plan.geometry.n_features, plan.block_rows, plan.layout.is_numbered, plan.options.half_life
     )
     tree.weights = Span(INFINITY, 0)
     return hand_over(created, tree, open_pages(&tree.pages, &plan.geometry, plan.layout))
@@ -91,7 +91,7 @@ cdef Status copy_without_waiting(Tree** result, const Tree* tree) noexcept nogil
     if copy == NULL:
         return hand_over(result, copy, NO_MEMORY)
     copy[0] = tree[0]
-    copy.schedule.waiting = first_schedule(tree.pages.geometry.n_features, 0, False).waiting
+    copy.schedule.waiting = first_schedule(tree.pages.geometry.n_features, 0, False, 0).waiting
     memset(&copy.index, 0, sizeof(Index))
     copy.delayed, copy.outliers = Entries(NULL, 0), NULL
     cdef Status status = copy_pages(&copy.pages, &tree.pages, tree.options.n_threads)
@@ -105,11 +105,10 @@ cdef Status copy_without_waiting(Tree** result, const Tree* tree) noexcept nogil
 cdef Status copy_tree(Tree** result, const Tree* tree) noexcept nogil:
     """Make an exact copy, which goes on as the original would."""
     cdef Rows rows = waiting_rows(&tree.schedule)
-    cdef int32_t n_rows = tree.schedule.waiting.count
     cdef Tree* copy
     cdef Status status = copy_without_waiting(&copy, tree)
-    if status == OK and n_rows and fill_waiting(&copy.schedule, &rows, n_rows) < 0:
-        status = NO_MEMORY
+    if status == OK:
+        status = copy_waiting(&copy.schedule, &rows, tree.schedule.waiting.count)
     return hand_over(result, copy, status)
 
 
@@ -141,7 +140,8 @@ cdef const char* check_leaf(const Tree* tree, PageId leaf, Tally* tally) noexcep
         return "the leaf chain does not follow the tree"
     if not geometry.are_sound(geometry, entries_of(page)):
         return "an entry is not one that rows could make"
-    if geometry.extent(geometry, entries_of(page)) > tree.threshold.squared * EXTENT_MARGIN:
+    cdef double widest = INFINITY if tree.has_faded else tree.threshold.squared * EXTENT_MARGIN
+    if geometry.extent(geometry, entries_of(page)) > widest:
         return "a subcluster is wider than the threshold"
     cdef int32_t slot, number
     for slot in range(page.count if tree.pages.layout.is_numbered else 0):

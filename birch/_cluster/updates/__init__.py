@@ -1,0 +1,10 @@
+"""Keep a model up to date while rows arrive: cheaply, steadily, and whoever is looking.
+
+The model is a function of the rows alone, in three steps.
+
+- At rare, fixed row counts the tree is clustered whether or not anyone asks. That *anchor* is the
+  start for later models, unless a fresh clustering is clearly better.
+- At frequent fixed counts, the *checkpoints*, it is clustered only if someone asks.
+- The few rows since then, the *tail*, join their clusters, unless they show that the model no
+  longer fits.
+"""
