@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from birch._core import VECTOR_LEVEL
+from birch._summary.bits import BitFeatures
 from birch._summary.features import ClusterFeatures
 from birch._summary.nodes import Node
 from birch._summary.tree import CFTree
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from birch._estimators.hdbscan import BirchHDBSCAN
     from birch._estimators.kmeans import BirchKMeans
     from birch._estimators.mixture import BirchGaussianMixture
+    from birch._estimators.tanimoto import BirchTanimoto
     from birch._files import load, save
 
 __version__ = "0.1.0"
@@ -27,6 +29,8 @@ __all__ = [
     "BirchGaussianMixture",
     "BirchHDBSCAN",
     "BirchKMeans",
+    "BirchTanimoto",
+    "BitFeatures",
     "CFTree",
     "ClusterFeatures",
     "Node",
@@ -41,6 +45,7 @@ _LAZY_NAMES = {
     "BirchHDBSCAN": "_estimators.hdbscan",
     "BirchKMeans": "_estimators.kmeans",
     "BirchGaussianMixture": "_estimators.mixture",
+    "BirchTanimoto": "_estimators.tanimoto",
     "load": "_files",
     "save": "_files",
 }

@@ -28,9 +28,9 @@ def number(name: str, value: Any, positive: bool = False) -> float:
     return float(value)
 
 
-def factor(value: Any) -> float:
+def share(name: str, value: Any) -> float:
     if isinstance(value, bool) or not (isinstance(value, Real) and 0 < float(value) <= 1):
-        raise ValueError(f"factor must be above 0 and at most 1, not {value!r}.")
+        raise ValueError(f"{name} must be above 0 and at most 1, not {value!r}.")
     return float(value)
 
 

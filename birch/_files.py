@@ -14,6 +14,7 @@ from birch._summary.tree import CFTree
 ESTIMATOR_MODULES = {
     "Birch": "birch._estimators.birch",
     "BirchHDBSCAN": "birch._estimators.hdbscan",
+    "BirchTanimoto": "birch._estimators.tanimoto",
     "BirchKMeans": "birch._estimators.kmeans",
     "BirchGaussianMixture": "birch._estimators.mixture",
 }

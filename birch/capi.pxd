@@ -3,7 +3,7 @@
 #     from birch.capi cimport birch_api, birch_import
 #     cdef const birch_api* birch = birch_import()
 from libc.stddef cimport ptrdiff_t
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
 
 
 cdef extern from "birch.h" nogil:
@@ -13,7 +13,7 @@ cdef extern from "birch.h" nogil:
         BIRCH_MISMATCH, BIRCH_BAD_ARGUMENT
         BIRCH_EUCLIDEAN, BIRCH_MANHATTAN, BIRCH_INTERCLUSTER, BIRCH_INTRACLUSTER, BIRCH_DIAMETER
         BIRCH_VARIANCE, BIRCH_RADIUS, BIRCH_BALANCED
-        BIRCH_COSINE, BIRCH_GEOGRAPHIC
+        BIRCH_COSINE, BIRCH_GEOGRAPHIC, BIRCH_TANIMOTO
         BIRCH_SPHERICAL, BIRCH_DIAG, BIRCH_FULL
         BIRCH_WARD, BIRCH_AVERAGE, BIRCH_WEIGHTED, BIRCH_CENTROID, BIRCH_SINGLE, BIRCH_COMPLETE
         BIRCH_EXCESS_OF_MASS, BIRCH_LEAVES
@@ -126,6 +126,16 @@ cdef extern from "birch.h" nogil:
             double* reaches,
         ) noexcept nogil
         birch_status (*fade)(birch_tree* tree, double factor) noexcept nogil
+
+        birch_status (*insert_bits)(
+            birch_tree* tree, const uint8_t* rows, int64_t n_rows, int64_t* labels
+        ) noexcept nogil
+        birch_status (*copy_centroids)(
+            const birch_snapshot* snapshot, uint8_t* centroids, int64_t* sizes, double* similarities
+        ) noexcept nogil
+        birch_status (*assign_bits)(
+            const birch_snapshot* snapshot, const uint8_t* rows, int64_t n_rows, int64_t* labels
+        ) noexcept nogil
 
     birch_options birch_default_options(int64_t n_features)
 

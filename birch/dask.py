@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from birch._cluster.centres import TreeCentres
 from birch._cluster.fit import Model, scan_source
 from birch._estimators.base import TreeEstimator
 from birch._input.partitions import Partitions
@@ -25,11 +24,17 @@ def build_tree(X: Any, sample_weight: Any = None, **tree_parameters: Any) -> CFT
     """Summarise a Dask array or frame in one :class:`~birch.CFTree`, which takes the parameters.
 
     A Dask series of weights meets a frame by its index. Other weights meet the rows by position.
+    For packed bits, give ``n_features``.
     """
     source = _DaskSource(X, sample_weight)
-    empty = CFTree(source.columns.count, **tree_parameters)  # and bad parameters are refused here
-    scan = scan_source(source, partial(CFTree, **tree_parameters))
+    parameters: dict[str, Any] = {"n_features": source.columns.count} | tree_parameters
+    empty = CFTree(**parameters)  # and bad parameters are refused here
+    scan = scan_source(source, partial(_new_tree, parameters))
     return empty if scan is None else scan.tree
+
+
+def _new_tree(parameters: dict[str, Any], first: Rows) -> CFTree:
+    return CFTree(**parameters)
 
 
 def fit(estimator: TreeEstimator[Any], X: Any, sample_weight: Any = None) -> TreeEstimator[Any]:
@@ -48,8 +53,9 @@ def predict(estimator: TreeEstimator[Any], X: Any) -> Any:
     """
     partitions, fitted = Partitions(X), estimator._clustered()
     fitted.columns.check(partitions.columns, type(estimator).__name__)
-    model = fitted.model.detached() if isinstance(fitted.model, TreeCentres) else fitted.model
-    return partitions.labels(_predict, model, fitted.tree.metric, estimator._threads)
+    model = getattr(fitted.model, "detached", lambda: fitted.model)()
+    reading = fitted.tree._reading(fitted.columns.count)
+    return partitions.labels(_predict, model, reading, estimator._threads)
 
 
 class _DaskSource:

@@ -41,6 +41,7 @@ def models():
     yield "places", birch.Birch(n_clusters=None, metric="geographic", threshold=200).fit(frame)
     yield "directions", birch.BirchKMeans(2, metric="cosine", **seeded).fit(frame)
     yield "density", birch.BirchHDBSCAN(10, **small).fit(frame)
+    yield "bits", birch.BirchTanimoto(0.6, n_clusters=2).fit(frame > 9)
     yield "fading", birch.Birch(half_life=50, **small).fit(frame).partial_fit(frame)
     yield "waiting", birch.Birch(compute_labels=False, **small).fit(frame).partial_fit(frame[::-1])
 
@@ -48,6 +49,8 @@ def models():
 def plain(value):
     if isinstance(value, birch.ClusterFeatures):
         value = np.column_stack([value.weights, value.sse, value.means])
+    if isinstance(value, birch.BitFeatures):
+        value = np.column_stack([value.weights, value.similarities, value.centroids])
     return np.asarray(value).tolist()
 
 
@@ -56,6 +59,7 @@ def observed(model):
     seen = {name: getattr(model, name, None) for name in ATTRIBUTES.split()}
     if hasattr(model, "tree_"):
         probe = PROBE[1:] if model.tree_.metric == "cosine" else PROBE  # 0 has no direction
+        probe = probe > 9 if model.tree_.metric == "tanimoto" else probe
         seen |= {"predict": model.predict(probe), "n_samples": model.tree_.n_samples}
     return {name: plain(value) for name, value in seen.items() if value is not None}
 

@@ -256,3 +256,19 @@ def test_fading_matches_pythons(probe):
     assert {probe.fade(tree, bad) for bad in (0, 2, np.nan)} == {BAD_ARGUMENT}
     assert fingerprint(tree) == fingerprint(expected)
     assert probe.new(3, half_life=0)[0] == BAD_OPTION
+
+
+@pytest.mark.parametrize("budget", [None, 50])
+def test_bits_match_the_estimator(probe, rng, budget):
+    if not hasattr(probe, "insert_bits"):
+        pytest.skip("not in this version of the table")
+    bits = rng.random((9001, 100)) < 0.2
+    model = birch.BirchTanimoto(0.25, max_subclusters=budget).fit(bits)
+    _, tree = probe.new(100, metric=9, threshold=0.75, max_subclusters=budget or 0)
+    assert probe.insert_bits(tree, np.full((1, 13), 255, np.uint8)) == BAD_VALUE
+    assert probe.insert(tree, np.zeros((1, 100))) == BAD_ARGUMENT
+    assert probe.insert_bits(birch.CFTree(8), np.zeros((1, 1), np.uint8)) == BAD_ARGUMENT
+    found = probe.insert_bits(tree, np.packbits(bits, axis=1))
+    clusters = model.cluster_centers_, model.cluster_sizes_, model.cluster_similarities_
+    for ours, expected in zip(found, [model.labels_, *clusters, model.predict(bits)], strict=True):
+        assert_array_equal(ours, expected)

@@ -27,6 +27,7 @@ EXAMPLES = {
         lambda model: 10 < model.n_clusters_ < 50,
     ),
     "monitor": ({"n_batches": 60}, lambda ids: len(ids[0]) > len(ids[1]) == 3),
+    "molecules": ({"n_molecules": 800}, lambda subset: 20 < len(subset) < 800),
     "pictures": ({"size": 200}, lambda model: model.n_clusters_ == 12),
 }
 
@@ -52,7 +53,15 @@ def test_example(example, tmp_path):
 
 @pytest.mark.parametrize(
     "name",
-    ["CFTree", "ClusterFeatures", "Birch", "BirchKMeans", "BirchGaussianMixture", "BirchHDBSCAN"],
+    [
+        "CFTree",
+        "ClusterFeatures",
+        "Birch",
+        "BirchKMeans",
+        "BirchGaussianMixture",
+        "BirchHDBSCAN",
+        "BirchTanimoto",
+    ],
 )
 def test_docstring_examples(name):
     examples = doctest.DocTestParser().get_doctest(getattr(birch, name).__doc__, {}, name, None, 0)

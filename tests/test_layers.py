@@ -102,5 +102,5 @@ def test_the_tree_knows_entries_only_through_the_boundary():
     boundary = {"geometry.boundary", "geometry.kinds"}
     index = {"search.index", "search.targets"}
     assert from_below(tree - {"birch._core.nodes.options"}) == boundary | index
-    chosen = {"geometry.limits", "geometry.sphere", "search.metrics"}
+    chosen = {"geometry.counts", "geometry.limits", "geometry.sphere", "search.metrics"}
     assert from_below(tree) == boundary | index | chosen

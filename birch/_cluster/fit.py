@@ -10,6 +10,7 @@ import numpy as np
 
 from birch import _checks
 from birch._cluster.centres import TreeCentres
+from birch._cluster.fingerprints.model import Fingerprints
 from birch._cluster.numbering import Numbering, numbered
 from birch._cluster.passes import Rereading, moving_passes
 from birch._core.bindings import py_arrays
@@ -62,7 +63,7 @@ class Method(Protocol):
 
     def check(self) -> None: ...
     def fit(
-        self, tree: CFTree, features: ClusterFeatures, n_threads: int, rereading: Rereading | None
+        self, tree: CFTree, features: Any, n_threads: int, rereading: Rereading | None
     ) -> Any: ...
 
 
@@ -87,19 +88,23 @@ class Fit(Generic[M]):
 
     @property
     def is_current(self) -> bool:
-        if isinstance(self.model, TreeCentres):
+        if isinstance(self.model, TreeCentres | Fingerprints):
             return self.model.revision == self.tree._handle.revision
         return self.model is not None
 
     def is_shown_by(self, method: Method) -> bool:
-        return getattr(method, "shows_the_tree", False) and self.tree._is_numbered
+        shows_the_tree = getattr(method, "shows_the_tree", False) and self.tree._is_numbered
+        return shows_the_tree or self.tree.metric == "tanimoto"
 
     def clustered(self, method: Method, n_threads: int, rereading: Rereading | None = None) -> Self:
         """Cluster the tree afresh. Later updates start from the result."""
+        if self.tree.metric == "tanimoto":
+            model: Any = method.fit(self.tree, None, n_threads, None)
+            return replace(self, model=model, labels=None)
         if self.is_shown_by(method):
             if self.tree._is_small:
                 checked_subclusters(self.tree._on_points()._by_number())
-            model: Any = TreeCentres(self.tree, self.tree._handle.revision)
+            model = TreeCentres(self.tree, self.tree._handle.revision)
             return replace(self, model=model, labels=None, numbering=None)
         tree = self.tree._on_points()
         model = method.fit(tree, checked_subclusters(tree.subclusters()), n_threads, rereading)
@@ -158,13 +163,14 @@ def checked_subclusters(features: ClusterFeatures) -> ClusterFeatures:
     return features
 
 
-def new_tree(method: Method, given: dict[str, Any], n_features: int, **outlook: Any) -> CFTree:
+def new_tree(method: Method, given: dict[str, Any], first: Rows, **outlook: Any) -> CFTree:
     """Resolve the options whose "auto" depends on what is to be done with the tree."""
     options = dict(given)
-    if _checks.is_auto(given["covariance"]):
+    n_features = method.tree_width(first) if hasattr(method, "tree_width") else first.n_features
+    if _checks.is_auto(given.get("covariance")):
         options["covariance"] = method.covariance
-    has_own_bound = given["threshold"] is not None or given["memory_limit"] is not None
-    has_own_nodes = given["page_size"] is not None or given["branching_factor"] is not None
+    has_own_bound = given["threshold"] is not None or given.get("memory_limit") is not None
+    has_own_nodes = given.get("page_size") is not None or given["branching_factor"] is not None
     if _checks.is_auto(given["max_subclusters"]) and not has_own_bound:
         budget = method.default_budget(Outlook(n_features, **outlook))
         if has_own_nodes:
@@ -180,14 +186,14 @@ class Scan(NamedTuple):
 
 
 def _scan(
-    make_tree: Callable[[int], CFTree], is_sampled: bool, parts: Iterable[Rows], part: int
+    make_tree: Callable[[Rows], CFTree], is_sampled: bool, parts: Iterable[Rows], part: int
 ) -> Scan | None:
     scan = None
     for rows in parts:
         if rows.n_rows == 0:
             continue
         if scan is None:
-            tree = make_tree(rows.n_features)
+            tree = make_tree(rows)
             scan = Scan(tree, Sample(tree._on_points().n_features) if is_sampled else None)
         if scan.sample is not None:
             scan.sample.follow(rows)
@@ -209,7 +215,7 @@ def _join_scans(*scans: Scan | None) -> Scan | None:
 
 
 def scan_source(
-    source: Source, make_tree: Callable[[int], CFTree], is_sampled: bool = False
+    source: Source, make_tree: Callable[[Rows], CFTree], is_sampled: bool = False
 ) -> Scan | None:
     """Phase 1. Return None if there are no rows."""
     return source.read(partial(_scan, make_tree, is_sampled), _join_scans, "tree")
@@ -223,7 +229,7 @@ def fit_source(source: Source, method: Method, options: dict[str, Any], n_thread
             "iterator can be read only once. Give a list, or an object whose __iter__ starts "
             "again, or leave refine_passes at 'auto'."
         )
-    is_fading = options["half_life"] is not None
+    is_fading = options.get("half_life") is not None
     if is_fading and moving_passes(method.refine_passes):
         raise ValueError(
             f"refine_passes={method.refine_passes} reads the rows again, but under a half_life "

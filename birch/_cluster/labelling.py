@@ -185,7 +185,9 @@ class CentreModel:
         return found
 
     def members(self, rows: Rows) -> list[np.ndarray]:
-        labels = self.predict(rows)
+        return self.members_by(self.predict(rows))
+
+    def members_by(self, labels: np.ndarray) -> list[np.ndarray]:
         members = np.flatnonzero(labels >= 0)
         return self._by_cluster(
             members[np.argsort(labels[members], kind="stable")], labels[members]
@@ -193,7 +195,7 @@ class CentreModel:
 
     def _by_cluster(self, indices: np.ndarray, labels: np.ndarray) -> list[np.ndarray]:
         """Cut indices that are sorted by cluster into an array for each."""
-        ends = np.cumsum(np.bincount(labels, minlength=len(self.clusters))).tolist()
+        ends = np.cumsum(np.bincount(labels, minlength=self.n_clusters)).tolist()
         return [indices[start:stop] for start, stop in pairwise([0, *ends])]
 
     def _nearest_members(self, rows: Rows, n: int) -> tuple[np.ndarray, np.ndarray]:
@@ -217,15 +219,20 @@ class CentreModel:
     def nearest_members(self, rows: Rows, n: int) -> list[np.ndarray]:
         return self._by_cluster(*self._nearest_members(rows, n))
 
+    def nearest_rows(
+        self, clusters: np.ndarray, X: np.ndarray, n_threads: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        index = PointIndex(X.astype(np.float64))
+        return index.nearest(np.ascontiguousarray(self.means[clusters]), n_threads)
+
     def representatives(self, rows: Rows) -> np.ndarray:
         """Return each cluster's member nearest its centre, or the nearest row if it has none."""
         k, (members, labels) = len(self.clusters), self._nearest_members(rows, 1)
         indices, least = np.zeros(k, dtype=np.intp), np.full(k, np.inf)
         indices[labels], least[labels] = members, 0
         empty = np.flatnonzero(least == np.inf)
-        for chunk in search_chunks(rows, self.means[empty]) if len(empty) else ():
-            X = chunk.X.astype(np.float64)
-            found, squares = nearest_with_squares(self.means[empty], X, rows.n_threads)
+        for chunk in rows.chunks() if len(empty) else ():
+            found, squares = self.nearest_rows(empty, chunk.X, rows.n_threads)
             is_nearer = squares < least[empty]
             indices[empty[is_nearer]] = chunk.span.start + found[is_nearer]
             least[empty[is_nearer]] = squares[is_nearer]

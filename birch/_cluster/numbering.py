@@ -83,7 +83,7 @@ def numbered(
 
 
 def _forebears_by_centre(model: Any, previous: Numbering, n_threads: int) -> np.ndarray:
-    """A cluster continues the previous one whose home it touches, if each is the other's nearest."""
+    """A cluster continues the one whose home it touches, if each is the other's nearest."""
     if previous.homes is None or not (model.n_clusters and len(previous.means)):
         return np.full(model.n_clusters, -1)
     choices = nearest(model.means, previous.means, n_threads)
@@ -122,6 +122,16 @@ def close_holes(labels: np.ndarray) -> np.ndarray:
     return closed
 
 
+def warn_of_few(n_found: int, n_wanted: int) -> None:
+    warnings.warn(
+        f"Number of subclusters found ({n_found}) by BIRCH is less than ({n_wanted}), so each "
+        "is a cluster. Unless the data has too few distinct rows, decrease the threshold or "
+        "raise the budget.",
+        ConvergenceWarning,
+        stacklevel=2,
+    )
+
+
 def distinct_labels(labels: np.ndarray, centres: np.ndarray, n_wanted: int) -> np.ndarray:
     """Join clusters with one and the same centre, and warn if fewer remain than were wanted.
 
@@ -134,13 +144,7 @@ def distinct_labels(labels: np.ndarray, centres: np.ndarray, n_wanted: int) -> n
     copied = [firsts.setdefault(centre.tobytes(), i) for i, centre in enumerate(centres)]
     n_found = len(firsts)
     if n_found < n_wanted:
-        warnings.warn(
-            f"Number of subclusters found ({n_found}) by BIRCH is less than ({n_wanted}), so each "
-            "is a cluster. Unless the data has too few distinct rows, decrease the threshold or "
-            "raise the budget.",
-            ConvergenceWarning,
-            stacklevel=2,
-        )
+        warn_of_few(n_found, n_wanted)
     return labels if n_found == len(centres) else close_holes(np.array(copied)[labels])
 
 

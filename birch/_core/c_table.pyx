@@ -4,6 +4,7 @@ from cpython.pycapsule cimport PyCapsule_New
 
 from birch._core.base.runtime cimport status_message
 from birch._core.bindings.c_arrays cimport add_array_functions
+from birch._core.bindings.c_bits cimport add_bit_functions
 from birch._core.bindings.c_trees cimport add_tree_functions
 from birch._core.bindings.py_tree cimport TreeHandle, adopt, owner_class
 from birch._core.tree.tree cimport Tree
@@ -33,5 +34,6 @@ api.status_message = status_message
 api.tree_borrow, api.tree_to_python = tree_borrow, tree_to_python
 add_tree_functions(&api)
 add_array_functions(&api)
+add_bit_functions(&api)
 
 API = PyCapsule_New(&api, "birch._core.c_table.API", NULL)

@@ -31,17 +31,21 @@ common = {
 # The layers, each of which imports only from those above it. A `vectorised` module is compiled
 # once per vector level, and __init__.py picks the level that the CPU has.
 layers = {
-  'base': {'portable': ['runtime']},
-  'geometry': {'vectorised': ['limits', 'tables', 'partners', 'grouping', 'sphere', 'euclidean']},
+  'base': {'portable': ['runtime', 'store']},
+  'geometry': {
+    'vectorised': [
+      'limits', 'tables', 'partners', 'grouping', 'sphere', 'euclidean', 'counts', 'tanimoto',
+    ],
+  },
   'search': {
     'portable': ['assign', 'metrics', 'index'],
-    'vectorised': ['nearest', 'frame', 'grids', 'cells', 'probe', 'exhaustive'],
+    'vectorised': ['nearest', 'frame', 'grids', 'cells', 'probe', 'exhaustive', 'columns'],
   },
-  'nodes': {'portable': ['options', 'pages', 'workspace', 'routing', 'split', 'leaves']},
+  'nodes': {'portable': ['options', 'pages', 'blobs', 'workspace', 'routing', 'split', 'leaves']},
   'tree': {
     'portable': [
-      'schedule', 'threshold', 'rebuild', 'tree', 'budget', 'insert', 'blocks', 'lookup', 'drafts',
-      'numbered', 'fading', 'phases',
+      'schedule', 'threshold', 'rebuild', 'tree', 'journal', 'budget', 'insert', 'blocks', 'lookup',
+      'drafts', 'numbered', 'fading', 'phases',
     ],
   },
   'cluster': {
@@ -55,7 +59,7 @@ layers = {
   'bindings': {
     'portable': [
       'py_arrays', 'py_index', 'py_clusters', 'py_linkage', 'py_density', 'py_tree', 'c_trees',
-      'c_arrays',
+      'c_arrays', 'py_bits', 'c_bits',
     ],
   },
 }
@@ -84,7 +88,7 @@ py.extension_module('c_table', 'c_table.pyx', c_args: c_args, subdir: 'birch/_co
 py.install_sources(
   '__init__.py', 'base/forks.py', 'base/runtime.pyi', 'bindings/py_arrays.pyi',
   'bindings/py_clusters.pyi', 'bindings/py_index.pyi', 'bindings/py_linkage.pyi',
-  'bindings/py_density.pyi', 'bindings/py_tree.pyi',
+  'bindings/py_density.pyi', 'bindings/py_bits.pyi', 'bindings/py_tree.pyi',
   subdir: 'birch/_core',
   preserve_path: true,
 )

@@ -15,6 +15,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from birch import _checks
+from birch._cluster.centres import TreeCentres
 from birch._cluster.fit import Fit, M, Method, fit_source, new_tree
 from birch._cluster.numbering import numbered
 from birch._cluster.updates.steps import Anchoring, updated
@@ -38,6 +39,7 @@ class TreeEstimator(BaseEstimator, Generic[M]):
 
     _method_type: ClassVar[Any]
     _takes_sparse: ClassVar[bool] = True
+    _metrics: ClassVar[tuple[str, ...]] = ("euclidean", "cosine", "geographic")
     _fitted: Fit[M] | None = None
 
     def _keep(self, parameters: dict[str, Any]) -> None:
@@ -80,10 +82,18 @@ class TreeEstimator(BaseEstimator, Generic[M]):
         """Cluster a copy of a finished tree, whose own parameters stand. Sets no ``labels_``."""
         if not isinstance(tree, CFTree):
             raise TypeError(f"Expected a CFTree, not {type(tree).__name__}.")
+        if tree.metric not in self._metrics:
+            raise ValueError(
+                f"{type(self).__name__} needs a tree whose metric is "
+                f"{' or '.join(self._metrics)}, not {tree.metric}."
+            )
         with self._lock():
-            fit: Fit[M] = Fit(tree.copy(), Columns(tree.n_features, None, False))
+            fit: Fit[M] = Fit(tree.copy(), self._columns_of(tree))
             self._fitted = fit.clustered(self._checked_method(), self._threads)
         return self
+
+    def _columns_of(self, tree: CFTree) -> Columns:
+        return Columns(tree.n_features, None, False)
 
     def partial_fit(self, X: Any = None, y: Any = None, sample_weight: Any = None) -> Self:
         """Add rows to the tree, and cluster it again. Without rows, only cluster it again.
@@ -99,9 +109,9 @@ class TreeEstimator(BaseEstimator, Generic[M]):
                 is_new = fit.anchor is not None and fit.anchor.method != repr(method)
                 self._fitted = (Fit.clustered if is_new else updated)(fit, method, self._threads)
                 return self
-            source = self._open(X, sample_weight)
+            source = self._open_to_learn(X, sample_weight, self.compute_labels)
             if fit is None:
-                tree = new_tree(method, self._tree_options(), source.columns.count)
+                tree = new_tree(method, self._tree_options(), source.rows)
                 fit = Fit(tree, source.columns)
             self._add_rows(fit, source, method)
         return self
@@ -133,8 +143,8 @@ class TreeEstimator(BaseEstimator, Generic[M]):
         """Multiply all the weight so far by a factor above 0 and at most 1. Removes ``labels_``."""
         with self._lock():
             fit, method = self._learnt(), self._method()
-            if fit.is_shown_by(method):  # the tree's own numbers will not last
-                model = self._clustered().model
+            model = self._clustered().model if fit.is_shown_by(method) else None
+            if isinstance(model, TreeCentres):  # the tree's own numbers will not last
                 fit = replace(fit, numbering=numbered(model, repr(method), None, 0)[1])
             fit.tree.fade(factor)
             self._fitted = replace(fit, model=None, labels=None, checkpoint=None)
@@ -188,7 +198,8 @@ class TreeEstimator(BaseEstimator, Generic[M]):
 
     def _fit_array(self, X: Any, sample_weight: Any, compute_labels: bool) -> Fit[M]:
         with self._lock():
-            method, source = self._checked_method(), self._open(X, sample_weight)
+            method = self._checked_method()
+            source = self._open_to_learn(X, sample_weight, compute_labels)
             fit = fit_source(source, method, self._tree_options(), self._threads)
             self._fitted = fit = source.apply(fit.labelled, "labels") if compute_labels else fit
             return fit
@@ -210,6 +221,7 @@ class TreeEstimator(BaseEstimator, Generic[M]):
         return method
 
     def _tree_options(self) -> dict[str, Any]:
+        _checks.choice("metric", self.metric, self._metrics)
         return {name: getattr(self, name) for name in TREE_OPTIONS}
 
     @property
@@ -221,6 +233,9 @@ class TreeEstimator(BaseEstimator, Generic[M]):
         if not self._takes_sparse:
             rows.refuse_sparse(type(self).__name__)
         return ArraySource(rows, self.verbose)
+
+    def _open_to_learn(self, X: Any, sample_weight: Any, compute_labels: bool) -> ArraySource:
+        return self._open(X, sample_weight)
 
     def _lock(self) -> threading.RLock:
         return _locks.get(self) or _locks.setdefault(self, threading.RLock())
@@ -264,7 +279,7 @@ class TreeEstimator(BaseEstimator, Generic[M]):
     ) -> Result:
         fit, source = self._whole() if is_whole else self._clustered(), self._open(X, sample_weight)
         fit.columns.check(source.columns, type(self).__name__)
-        model, source.rows.metric = fit.model, fit.tree.metric
+        model, source.rows.metric = fit.model, fit.tree._reading(fit.columns.count)
         assert model is not None
         return source.apply(lambda rows: question(model, rows), purpose)
 

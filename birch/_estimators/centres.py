@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 
-from birch import _checks
 from birch._cluster.centres import Centres, TreeCentres
 from birch._cluster.labelling import CentreModel, distances_to
 from birch._estimators.base import TreeEstimator
+from birch._estimators.members import MembersMixin
 from birch._summary.features import ClusterFeatures
 
 
@@ -16,6 +16,7 @@ class CentreEstimator(
     ClassNamePrefixFeaturesOutMixin,
     TransformerMixin,
     ClusterMixin,
+    MembersMixin,
     TreeEstimator[Centres | TreeCentres],
 ):
     # ClusterMixin's own version would need compute_labels, and takes no weights by position.
@@ -70,22 +71,6 @@ class CentreEstimator(
     def predict_subcluster(self, X: Any) -> np.ndarray:
         """Return the index of each row's nearest subcluster in ``subcluster_centers_``."""
         return self._ask(lambda model, rows: model.nearest_subclusters(rows), X, is_whole=True)
-
-    def members(self, X: Any) -> list[np.ndarray]:
-        """Return, for each cluster, the indices of the rows of X that it gets, in their order."""
-        return self._ask(CentreModel.members, X)
-
-    def representatives(self, X: Any, n: int | None = None) -> np.ndarray | list[np.ndarray]:
-        """Return, for each cluster, the indices of its members in X that are nearest its centre.
-
-        With ``n``, the result is a list with an array for each cluster: up to ``n`` members, the
-        nearest first. Without it, the result is an array of one index for each cluster, and a
-        cluster with no member in X gets the nearest row.
-        """
-        if n is None:
-            return self._ask(CentreModel.representatives, X)
-        most = _checks.integer("n", n)
-        return self._ask(lambda model, rows: model.nearest_members(rows, most), X)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -23,3 +23,13 @@ def describe_clusters(model: Any, rows: Rows) -> Any:
     for values in columns.values():
         values[sizes == 0] = np.nan
     return rows.like_source({"size": sizes, "share": shares} | columns)
+
+
+def describe_fingerprints(model: Any, rows: Rows) -> Any:
+    sizes, distances = np.zeros((2, model.n_clusters))
+    for _, labels, own in model.place(rows, True):
+        np.add.at(sizes, labels, 1)
+        np.add.at(distances, labels, own)
+    with np.errstate(invalid="ignore"):
+        columns = {"size": sizes, "share": sizes / rows.n_rows, "similarity": 1 - distances / sizes}
+    return rows.like_source(columns)

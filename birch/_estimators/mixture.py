@@ -1,6 +1,6 @@
 """The Gaussian mixture estimator."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from sklearn.base import DensityMixin
@@ -11,7 +11,6 @@ from birch._cluster.mixture.method import ExpectationMaximisation
 from birch._cluster.mixture.model import Mixture
 from birch._estimators.base import TreeEstimator
 from birch._input.rows import Rows
-from birch._summary.tree import CFTree
 
 
 class BirchGaussianMixture(DensityMixin, TreeEstimator[Mixture]):
@@ -71,6 +70,7 @@ absorption, merge_refinement, delay_split, outlier_weight_ratio, half_life, n_th
     # As GaussianMixture. scikit-learn takes sparse input with predict_proba to mean a classifier.
     _takes_sparse = False
     metric = "euclidean"  # not a parameter: Gaussians do not live on a sphere
+    _metrics = (metric,)
 
     def __init__(
         self,
@@ -139,12 +139,6 @@ absorption, merge_refinement, delay_split, outlier_weight_ratio, half_life, n_th
     @property
     def lower_bound_(self) -> float:
         return float(np.append(-np.inf, self._model().bounds)[-1])
-
-    def fit_tree(self, tree: CFTree) -> Self:
-        """Fit to a copy of a finished tree, whose own parameters stand. Sets no ``labels_``."""
-        if isinstance(tree, CFTree) and tree.metric != "euclidean":
-            raise ValueError(f"A Gaussian mixture needs a Euclidean tree, not a {tree.metric} one.")
-        return super().fit_tree(tree)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the probability of each component for each row."""

@@ -33,6 +33,14 @@ class Source:
     def describe_column(self, column: int) -> str:
         return f"column {column}"
 
+    @property
+    def is_uint8(self) -> bool:
+        return False
+
+    def bit_reader(self) -> Reader:
+        """As `reader`, but bytes and booleans may stay as they are."""
+        return self.reader()
+
     def frame_of(self, columns: dict[str, np.ndarray]) -> Any:
         return columns
 
@@ -51,6 +59,14 @@ class Array(Source):
     def is_float32(self) -> bool:
         dtype = getattr(self._X, "dtype", None)
         return isinstance(dtype, np.dtype) and dtype.char == "f"
+
+    @property
+    def is_uint8(self) -> bool:
+        return getattr(self._X, "dtype", None) == np.uint8
+
+    def bit_reader(self) -> Reader:
+        is_plain = type(self._X) in (np.ndarray, np.memmap) and self._X.dtype in (np.uint8, bool)
+        return np.asarray(self._X).__getitem__ if is_plain else self.reader()
 
     def reader(self) -> Reader:
         X = self._X
@@ -82,6 +98,10 @@ class List(Source):
     @property
     def is_float32(self) -> bool:
         return len(self.shape) == 2 and all(map(_holds_float32, self._items))
+
+    @property
+    def is_uint8(self) -> bool:
+        return all(getattr(row, "dtype", None) == np.uint8 for row in self._items)
 
     def reader(self) -> Reader:
         if len(self.shape) == 1:

@@ -84,6 +84,12 @@ class Frame(Source):
             )
         return np.array(self._per_feature("{}[{}]".format), dtype=object)
 
+    @property
+    def is_uint8(self) -> bool:
+        if len(self._parts) == 1 and self._vectors:
+            return self._parts[0].is_uint8
+        return all(kind == nw.UInt8 for kind in self._frame.schema.dtypes())
+
     def frame_of(self, columns: dict[str, np.ndarray]) -> Any:
         return nw.from_dict(columns, backend=self._frame.implementation).to_native()
 

@@ -15,12 +15,15 @@ from birch._core.bindings.py_arrays import (
     find_bad_weight,
     points_of,
 )
+from birch._input import bits
 from birch._input.arrays import Array, List, Reader, Source, Sparse
 from birch._input.cells import BadCell
 
 # A chunk stays in cache between its check and its use, and is soon done if Ctrl-C is pressed.
 _CHUNK_VALUES = 1 << 20
 _MOST_CHUNK_ROWS = 1 << 17
+_ONLY_BYTES = "packed bits are whole numbers from 0 to 255."
+_ONLY_BITS = "unpacked bits are 0 or 1. If these are packed, set packed=True from the first batch."
 
 
 class Chunk(NamedTuple):
@@ -43,7 +46,8 @@ class Rows:
         self.is_float32 = self.n_rows > 0 and self._source.is_float32
         self.n_threads = n_threads
         self.name = "X"  # in messages
-        self.metric = "euclidean"  # under the others, chunks hold points on the unit sphere
+        self.metric = "euclidean"  # under the others, chunks hold points on the sphere, or words
+        self.joined: np.ndarray | None = None  # a tree of bits tells it each row's subcluster
         self.is_checked = False
         self.listeners: list[Callable[[Chunk], Any]] = []
         self._weights = None if sample_weight is None else _open_weights(sample_weight, self.n_rows)
@@ -96,8 +100,7 @@ class Rows:
         if self._weights is None:
             return self.n_rows
         read, total = self._weights.reader(), 0.0
-        for start in range(0, self.n_rows, _MOST_CHUNK_ROWS):
-            span = slice(start, min(start + _MOST_CHUNK_ROWS, self.n_rows))
+        for span in self._spans(_MOST_CHUNK_ROWS):
             weights = self._read_weights(read, span)
             total += weights.sum(where=(weights > 0) & (weights <= LARGEST_WEIGHT))
         return total
@@ -111,11 +114,36 @@ class Rows:
             for _ in self._scan(self.chunk_rows()):
                 pass
 
+    def look_packed(self) -> bool:
+        """Whether they are bytes, of which some are above 1."""
+        read = self._source.bit_reader()
+        spans = self._spans(self.chunk_rows()) if self._source.is_uint8 else ()
+        return any(self._read(read, span).max() > 1 for span in spans)
+
+    def _spans(self, chunk_rows: int) -> Iterator[slice]:
+        for start in range(0, self.n_rows, chunk_rows):
+            yield slice(start, min(start + chunk_rows, self.n_rows))
+
+    def _scan_bits(self, chunk_rows: int) -> Iterator[Chunk]:
+        if self._weights is not None:
+            raise ValueError("sample_weight means nothing for bits: each row counts once.")
+        read, is_packed = self._source.bit_reader(), self.metric == bits.PACKED
+        for span in self._spans(chunk_rows):
+            X = self._read(read, span)
+            if cell := bits.first_bad_cell(X, is_packed):
+                place = self._place(span.start + cell[0], cell[1])
+                rule = _ONLY_BYTES if is_packed else _ONLY_BITS
+                raise ValueError(f"{self.name} contains {X[cell]:g} at {place}, but {rule}")
+            yield Chunk(span, bits.as_words(X, is_packed), None)
+        self.is_checked = True
+
     def _scan(self, chunk_rows: int) -> Iterator[Chunk]:
+        if self.metric in (bits.PACKED, bits.UNPACKED):
+            yield from self._scan_bits(chunk_rows)
+            return
         read = self._source.reader()
         read_weights = self._weights.reader() if self._weights else None
-        for start in range(0, self.n_rows, chunk_rows):
-            span = slice(start, min(start + chunk_rows, self.n_rows))
+        for span in self._spans(chunk_rows):
             weights = self._read_weights(read_weights, span) if read_weights else None
             chunk = Chunk(span, self._read(read, span), weights)
             if not (self.is_checked and self._is_steady):

@@ -43,6 +43,11 @@ class _Column(Source):
         except BadCell:  # the scan will say where
             return False
 
+    @property
+    def is_uint8(self) -> bool:
+        kind = nw.from_native(self._column, series_only=True).dtype
+        return bool(getattr(kind, "inner", kind) == nw.UInt8)
+
     def frame_of(self, columns: dict[str, np.ndarray]) -> Any:
         return nw.from_dict(columns, backend=self.library).to_native()
 

@@ -68,6 +68,7 @@ def upgrade_estimator(attributes: dict[str, Any]) -> dict[str, Any]:
         "labels": rest.pop("labels_", None),
         "numbering": _numbering(numbered_centres, rest.pop("_numbered_under", None) == described),
         "anchor": None,
+        "n_columns": None,
         "model": model if has_model else None,
     }
     for name in _NOW_DERIVED.split():

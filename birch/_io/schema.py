@@ -12,6 +12,8 @@ import numpy as np
 from birch._cluster.centres import Centres, Hierarchy, TreeCentres
 from birch._cluster.density.method import DensityClustering
 from birch._cluster.density.model import Density, Whereabouts
+from birch._cluster.fingerprints.method import Similarity
+from birch._cluster.fingerprints.model import Fingerprints
 from birch._cluster.fit import Anchor, Fit, Method
 from birch._cluster.mixture.gaussians import Gaussians
 from birch._cluster.mixture.method import ExpectationMaximisation
@@ -46,6 +48,7 @@ def _export_fit(fit: Fit[Any], method: Method) -> State:
     return {
         "tree": fit.tree,
         "feature_names": fit.columns.names,
+        "n_columns": fit.columns.count,
         "is_float32": fit.columns.is_float32,
         "labels": fit.labels,
         "numbering": fit.numbering and _export_numbering(fit.numbering, method),
@@ -58,7 +61,10 @@ def restore_fit(state: Mapping[str, Any], method: Method) -> Fit[Any]:
     tree, names, model, start = (state[key] for key in ("tree", "feature_names", "model", "anchor"))
     if not isinstance(tree, CFTree):
         raise ValueError("the model has no tree.")
-    d, width = tree.n_features, tree._on_points().n_features
+    d, width = state["n_columns"] or tree.n_features, tree._on_points().n_features
+    are_bits = tree.metric == "tanimoto"
+    if are_bits != isinstance(method, Similarity) or tree.n_features not in (d, 8 * d * are_bits):
+        raise ValueError("the model's tree is not of its kind.")
     _require_shapes((names, (d,)), may_be_none=True)
     if model is not None:
         model = _restore_model(model, tree, method)
@@ -67,7 +73,7 @@ def restore_fit(state: Mapping[str, Any], method: Method) -> Fit[Any]:
     elif start is not None:
         _require_shapes((start, (len(start), width)))
     numbering = state["numbering"] and _restore_numbering(state["numbering"], method, width)
-    if numbering is None and not isinstance(model, TreeCentres | None):
+    if numbering is None and not isinstance(model, TreeCentres | Fingerprints | None):
         numbering = numbered(model, "", None, 0)[1]
     columns = Columns(d, names, bool(state["is_float32"]))
     anchor = None if start is None else Anchor(repr(method), start)
@@ -102,12 +108,17 @@ def _restore_numbering(state: Mapping[str, Any], method: Method, width: int) -> 
 def _export_model(model: Any) -> State:
     if isinstance(model, TreeCentres):
         return {"subclusters": None, "row_inertia": model.row_inertia}
+    if isinstance(model, Fingerprints):
+        return {"subcluster_labels": model.merged}
     if isinstance(model, Density):
         return _export_density(model)
     return _export_mixture(model) if isinstance(model, Mixture) else _export_centres(model)
 
 
 def _restore_model(state: Mapping[str, Any], tree: CFTree, method: Method) -> Any:
+    if isinstance(method, Similarity):
+        _require_shapes((state["subcluster_labels"], (tree.n_subclusters,)), may_be_none=True)
+        return Fingerprints(tree, tree._handle.revision, state["subcluster_labels"])
     if state["subclusters"] is None and tree._is_numbered and hasattr(method, "shows_the_tree"):
         return TreeCentres(tree, tree._handle.revision, state["row_inertia"])
     width = tree._on_points().n_features

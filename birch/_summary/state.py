@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from birch import _checks
-from birch._core.bindings import py_arrays, py_tree
+from birch._core.bindings import py_arrays, py_bits, py_tree
+from birch._input import bits
 from birch._input.rows import Rows
 from birch._summary.features import check_table
 from birch._summary.options import create_handle, parameters_of
@@ -32,11 +33,34 @@ _COUNTERS = (
 )
 
 
+def _are_bits(handle: py_tree.TreeHandle) -> bool:
+    return handle.options["metric"] == py_arrays.METRIC_CODES["tanimoto"]
+
+
+def _export_entries(handle: py_tree.TreeHandle, table: np.ndarray) -> Any:
+    if not _are_bits(handle):
+        return table
+    return dict(zip(("sizes", "planes"), py_bits.export_counts(table), strict=True))
+
+
+def _restore_entries(handle: py_tree.TreeHandle, entries: Any, layout: tuple[int, str]) -> Any:
+    if not _are_bits(handle):
+        return check_table(entries, *layout)
+    sizes = np.ascontiguousarray(entries["sizes"]).astype(np.int64, casting="safe")
+    return py_bits.import_counts(handle, sizes, _words_of(entries["planes"]))
+
+
+def _words_of(packed: Any) -> np.ndarray:
+    if getattr(packed, "dtype", None) != np.uint8 or packed.ndim != 2:
+        raise ValueError("The tree's state has bits that are not rows of bytes.")
+    return bits.as_words(packed, True)
+
+
 def _export_nodes(handle: py_tree.TreeHandle, outliers: bool) -> dict[str, Any]:
     counters = handle.counters(outliers)
     return {name: counters[name] for name in _COUNTERS} | {
         "counts": handle.node_counts(outliers),
-        "entries": handle.leaf_entries(outliers),
+        "entries": _export_entries(handle, handle.leaf_entries(outliers)),
         "numbers": None if outliers else handle.leaf_numbers(),
     }
 
@@ -50,7 +74,7 @@ def export_state(handle: py_tree.TreeHandle, told_threshold: float) -> dict[str,
         "nodes": _export_nodes(handle, False),
         "outliers": _export_nodes(handle, True) if handle.plan["outlier_ratio"] else None,
         "delayed": handle.delayed(),
-        "waiting_rows": waiting_rows,
+        "waiting_rows": waiting_rows.view(np.uint8) if _are_bits(handle) else waiting_rows,
         "waiting_weights": waiting_weights,
     }
 
@@ -98,6 +122,9 @@ def _restore(state: Mapping[str, Any]) -> py_tree.TreeHandle:
     _restore_nodes(handle, state["nodes"], layout, outliers=False)
     if plan["outlier_ratio"]:
         _restore_nodes(handle, state["outliers"], layout, outliers=True)
+    if _are_bits(handle):
+        handle.restore_waiting(_words_of(state["waiting_rows"]), None)
+        return handle
     delayed = check_table(state["delayed"], *layout)
     if len(delayed) > (0 if state["nodes"]["has_ended"] else plan["max_delayed"]):
         raise ValueError("The tree's state has more delayed rows than it can have.")
@@ -131,7 +158,10 @@ def _restore_nodes(
     counters["squared_reach"] = _checks.number("The reach", nodes["squared_reach"] or 0)
     counters |= {name: _checks.flag(name, nodes[name]) for name in _FLAGS}
     counters["age"] = _checks.integer("age", nodes["age"], 0)
-    entries, counts = check_table(nodes["entries"], *layout), np.asarray(nodes["counts"])
+    entries, counts = (
+        _restore_entries(handle, nodes["entries"], layout),
+        np.asarray(nodes["counts"]),
+    )
     if not (
         counts.ndim == 1
         and counts.dtype.kind == "i"

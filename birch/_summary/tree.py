@@ -10,8 +10,10 @@ import numpy as np
 
 from birch import _checks
 from birch._core.bindings import py_arrays, py_tree
+from birch._input import bits
 from birch._input.rows import Rows
 from birch._summary import state as tree_state
+from birch._summary.bits import BitFeatures
 from birch._summary.features import ClusterFeatures
 from birch._summary.nodes import Node, link_levels
 from birch._summary.options import create_handle, parameters_of
@@ -40,9 +42,11 @@ class CFTree:
     ----------
     n_features : int
         The width of the rows.
-    metric : {"euclidean", "cosine", "geographic"}
+    metric : {"euclidean", "cosine", "geographic", "tanimoto"}
         With "cosine" rows count by direction, and lengths are 1 − cosine. With "geographic" they
-        are latitude and longitude in degrees, and lengths are kilometres.
+        are latitude and longitude in degrees, and lengths are kilometres. With "tanimoto" they are
+        ``n_features`` bits, packed or one to a column; T bounds 1 − a subcluster's mean similarity,
+        and the features are :class:`BitFeatures`.
     threshold : float, optional
         T, a length: the bound on ``absorption``. By default it starts at 0 and rises
         whenever the budget is passed. A number stays as it is, unless a budget is also given;
@@ -149,9 +153,14 @@ class CFTree:
                 rows.check()
             self._insert(rows, pauses)
 
+    def _reading(self, n_columns: int) -> str:
+        """Return what `Rows.metric` is for rows so wide."""
+        is_packed = self.metric == "tanimoto" and 8 * n_columns == self.n_features
+        return bits.PACKED if is_packed else self.metric
+
     def _accept(self, rows: Rows) -> None:
-        rows.metric = self.metric
-        if rows.n_features != self.n_features:
+        rows.metric = self._reading(rows.n_features)
+        if rows.n_features != self.n_features and rows.metric != bits.PACKED:
             raise ValueError(
                 f"X has {rows.n_features} features, but the tree has {self.n_features}."
             )
@@ -159,6 +168,18 @@ class CFTree:
     def _insert(self, rows: Rows, pauses: Pauses | None = None) -> None:
         self._accept(rows)
         self._forget_snapshot()
+        if rows.joined is None:
+            self._insert_chunks(rows, pauses)
+            return
+        self._handle.open_journal(rows.joined)
+        is_whole = False
+        try:
+            self._insert_chunks(rows, pauses)
+            is_whole = True
+        finally:
+            self._handle.close_journal(is_whole)
+
+    def _insert_chunks(self, rows: Rows, pauses: Pauses | None) -> None:
         for _, X, weights in rows.chunks(self._chunk_rows(rows)):
             while pauses and (n := pauses.rows_left(self._handle.n_samples)) <= len(X):
                 self._handle.insert(X[:n], None if weights is None else weights[:n])
@@ -204,7 +225,9 @@ class CFTree:
 
         Subclusters that have faded to nothing are dropped, and T may fall again.
         """
-        factor = _checks.factor(factor)
+        factor = _checks.share("factor", factor)
+        if self.metric == "tanimoto":
+            raise ValueError("fade is not for bits, whose counts are whole.")
         with self._lock:
             self._handle.fade(factor)
 
@@ -243,13 +266,15 @@ class CFTree:
     def _forget_snapshot(self) -> None:
         self._seen, self._seen_levels = None, []
 
-    def _features(self, table: Any) -> ClusterFeatures:
+    def _features(self, table: Any) -> Any:
+        if self.metric == "tanimoto":
+            return BitFeatures(table, self.n_features)
         width = self._plan["point_width"]
         return ClusterFeatures._wrap(table, width, self.covariance, self._shown_metric)
 
     def _on_points(self) -> Self:
         """Return a view for the clustering, which shows points on the sphere as plain features."""
-        if self._shown_metric == "euclidean":
+        if self._shown_metric in ("euclidean", "tanimoto"):
             return self
         view = object.__new__(type(self))
         view.__dict__ = vars(self) | {"_shown_metric": "euclidean", "_seen_levels": []}

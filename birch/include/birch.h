@@ -50,6 +50,8 @@ enum {
 };
 /* With BIRCH_EUCLIDEAN, the metrics. Under these two, features are of points on the unit sphere. */
 enum { BIRCH_COSINE = 7, BIRCH_GEOGRAPHIC = 8 };
+/* Rows are n_features bits, packed as by numpy.packbits. The threshold is 1 - similarity. */
+enum { BIRCH_TANIMOTO = 9 };
 enum { BIRCH_SPHERICAL = 0, BIRCH_DIAG = 1, BIRCH_FULL = 2 };
 enum {
     BIRCH_WARD = 0,
@@ -184,6 +186,18 @@ typedef struct {
                                    ptrdiff_t *labels, double *reaches);
     /* Multiply all the weight so far by a factor above 0 and at most 1. */
     birch_status (*fade)(birch_tree *tree, double factor);
+
+    /* For BIRCH_TANIMOTO, in place of the functions that take or give real numbers. A row or a
+     * centroid takes (n_features + 7) / 8 bytes, and subclusters go by their numbers.
+     * `labels`, unless NULL, receives the subcluster that each row has joined. */
+    birch_status (*insert_bits)(birch_tree *tree, const uint8_t *rows, int64_t n_rows,
+                                int64_t *labels);
+    /* Each array has room for n_subclusters items. */
+    birch_status (*copy_centroids)(const birch_snapshot *snapshot, uint8_t *centroids,
+                                   int64_t *sizes, double *similarities);
+    /* Writes each row's most similar subcluster. */
+    birch_status (*assign_bits)(const birch_snapshot *snapshot, const uint8_t *rows,
+                                int64_t n_rows, int64_t *labels);
 } birch_api;
 
 static inline birch_options birch_default_options(int64_t n_features) {

@@ -92,6 +92,8 @@ class _Plane:
 
     def __init__(self, model: Any, features: _Pair, ax: Axes | None) -> None:
         self._model, tree, names = model, tree_of(model), _feature_names(model)
+        if tree.metric == "tanimoto":
+            raise TypeError("Groups of bits have no place in a plane.")
         self._origin, self._basis = np.zeros(len(names)), np.zeros((len(names), 2))
         if features is None and len(names) >= _FEWEST_PROJECTED and tree.n_subclusters > 2:
             titles = self._along_components(tree.subclusters())

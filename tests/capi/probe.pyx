@@ -133,6 +133,8 @@ def with_null_pointers(cftree):
 
 
 # Since version 2.
+from libc.stdint cimport int64_t
+
 from birch.capi cimport birch_density
 
 
@@ -156,3 +158,21 @@ def dense_clusters(const double[:, ::1] table, d, metric, given):
 
 def fade(cftree, factor):
     return api.fade(api.tree_borrow(cftree), factor)
+
+
+def insert_bits(cftree, const unsigned char[:, ::1] rows):
+    """Return the labels, the centroids, sizes and similarities, and the most similar centroids."""
+    cdef birch_tree* tree = api.tree_borrow(cftree)
+    cdef birch_snapshot* snapshot
+    cdef birch_statistics about
+    cdef int64_t[::1] joined = np.empty(len(rows), np.int64), nearest = np.empty_like(joined)
+    if status := api.insert_bits(tree, &rows[0, 0], len(rows), &joined[0]):
+        return status
+    assert api.snapshot_new(tree, &snapshot) == api.statistics(snapshot, &about, sizeof(about)) == 0
+    cdef unsigned char[:, ::1] centroids = np.empty((about.n_subclusters, rows.shape[1]), np.uint8)
+    cdef int64_t[::1] sizes = np.empty(about.n_subclusters, np.int64)
+    cdef double[::1] similarities = np.empty(about.n_subclusters)
+    assert api.copy_centroids(snapshot, &centroids[0, 0], &sizes[0], &similarities[0]) == 0
+    assert api.assign_bits(snapshot, &rows[0, 0], len(rows), &nearest[0]) == 0
+    api.snapshot_free(snapshot)
+    return joined.base, centroids.base, sizes.base, similarities.base, nearest.base

@@ -1,4 +1,4 @@
-/* What the machine offers: vector instructions, threads and huge pages. */
+/* What the machine offers: vector instructions, threads, atomics and huge pages. */
 #ifndef BIRCH_CPU_H
 #define BIRCH_CPU_H
 
@@ -13,6 +13,9 @@
 #define cpu_has_avx2() 0
 #define cpu_has_avx512() 0
 #endif
+
+#define swap_pointer(place, value) __atomic_exchange_n(place, value, __ATOMIC_ACQ_REL)
+#define add_atomically(place, value) __atomic_add_fetch(place, value, __ATOMIC_RELAXED)
 
 #ifdef __linux__
 #include <sys/mman.h>

@@ -61,7 +61,8 @@ PRIMITIVE vfloat abs_floats(vfloat v) { return (vfloat)((vint)v & INT32_MAX); }
 PRIMITIVE vdouble abs_doubles(vdouble v) { return (vdouble)((vlong)v & INT64_MAX); }
 PRIMITIVE vint less_floats(vfloat a, vfloat b) { return a < b; }
 PRIMITIVE vint less_ints(vint a, vint b) { return a < b; }
-PRIMITIVE int lowest_bit(unsigned bits) { return __builtin_ctz(bits); }
+PRIMITIVE int lowest_bit(uint64_t bits) { return __builtin_ctzll(bits); }
+PRIMITIVE int count_bits(uint64_t bits) { return __builtin_popcountll(bits); }
 PRIMITIVE vint select_ints(vint mask, vint a, vint b) { return (mask & a) | (~mask & b); }
 
 #ifdef X86
@@ -90,6 +91,8 @@ PRIMITIVE vdouble min_doubles(vdouble a, vdouble b) {
 PRIMITIVE vint min_ints(vint a, vint b) { return select_ints(a < b, a, b); }
 PRIMITIVE vint max_ints(vint a, vint b) { return select_ints(a < b, b, a); }
 #endif
+
+PRIMITIVE int any_bits(vint v) { return sign_bits((vfloat)(v != 0)) != 0; }
 
 /* Add to each lane the four products of its bytes: those of `a` from 0 to 2 * CODE_LIMIT, and those
  * of `b` within CODE_LIMIT of 0. Without VNNI, two such products must fit in 16 bits. */

@@ -1,5 +1,5 @@
 # Cython takes the vector types for scalars, so arithmetic on them passes through to C.
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uint64_t
 
 cdef extern from "vector.h" nogil:
     enum:
@@ -34,7 +34,9 @@ cdef extern from "vector.h" nogil:
     vint less_floats(vfloat, vfloat)
     vint less_ints(vint, vint)
     unsigned sign_bits(vfloat)  # one bit for each lane
-    int lowest_bit(unsigned)
+    int lowest_bit(uint64_t)
+    int count_bits(uint64_t)
+    bint any_bits(vint)
     vint select_ints(vint mask, vint, vint)
     vfloat fma_floats(vfloat, vfloat, vfloat)
     vdouble fma_doubles(vdouble, vdouble, vdouble)

@@ -10,7 +10,7 @@ from birch._core.base.runtime cimport (
 )
 from birch._core.geometry.boundary cimport Entry
 from birch._core.geometry.limits cimport check_rows
-from birch._core.geometry.sphere cimport length_of_square, to_sphere
+from birch._core.geometry.sphere cimport length_of_square, point_width, to_sphere
 from birch._core.nodes.options cimport MESSAGE_BYTES
 from birch._core.nodes.pages cimport (
     FREE, Page, Pages, children_of, copy_leaf_entries, entries_of, first_leaf, height_of, page_at,
@@ -68,7 +68,7 @@ cdef Status insert_on_sphere(Tree* tree, const Rows* rows, int64_t n_rows) noexc
 cdef inline Status insert(
     Tree* tree, const void* data, bint is_single, int64_t n_rows, const double* weights
 ) noexcept nogil:
-    if tree == NULL or data == NULL or n_rows < 0:
+    if tree == NULL or data == NULL or n_rows < 0 or tree.pages.geometry.are_bits:
         return BAD_ARGUMENT
     cdef Rows rows = contiguous_rows(data, tree.options.n_features, is_single, weights)
     cdef Status status = check_rows(&rows, n_rows, tree.options.n_threads)
@@ -131,7 +131,7 @@ cdef birch_status statistics(
         return BAD_ARGUMENT
     cdef const Pages* pages = &tree.pages
     cdef birch_statistics whole = birch_statistics(
-        n_features=pages.geometry.n_features,
+        n_features=point_width(pages.geometry.metric, tree.options.n_features),
         feature_size=pages.geometry.entry_bytes // sizeof(double), n_samples=tree.n_samples,
         n_subclusters=pages.n_entries,
         n_outliers=tree.outliers.pages.n_entries if tree.outliers != NULL else 0,
@@ -160,7 +160,7 @@ cdef birch_status node(
 
 
 cdef birch_status copy_subclusters(const birch_snapshot* snapshot, double* features) noexcept nogil:
-    if snapshot == NULL or features == NULL:
+    if snapshot == NULL or features == NULL or (<const Tree*>snapshot).pages.geometry.are_bits:
         return BAD_ARGUMENT
     copy_leaf_entries(&(<const Tree*>snapshot).pages, <Entry*>features)
     return OK

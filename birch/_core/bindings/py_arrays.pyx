@@ -17,7 +17,7 @@ from birch._core.geometry.grouping cimport (
 )
 from birch._core.geometry.kinds cimport (
     BALANCED, BY_D0, BY_D2, BY_D4, COSINE, D0, D1, D2, D3, D4, DIAG, DIAMETER, EUCLIDEAN, FULL,
-    GEOGRAPHIC, RADIUS, SPHERICAL, Covariance, Distance, Metric,
+    GEOGRAPHIC, RADIUS, SPHERICAL, TANIMOTO, Covariance, Distance, Metric,
 )
 from birch._core.geometry.limits cimport (
     are_sound_features, first_bad_row, first_bad_weight, largest_value, largest_weight,
@@ -37,7 +37,9 @@ LARGEST_VALUE = largest_value()
 LARGEST_WEIGHT = largest_weight()
 
 # Python's names for the members of the core's enums.
-METRIC_CODES = {"euclidean": EUCLIDEAN, "cosine": COSINE, "geographic": GEOGRAPHIC}
+METRIC_CODES = {
+    "euclidean": EUCLIDEAN, "cosine": COSINE, "geographic": GEOGRAPHIC, "tanimoto": TANIMOTO
+}
 COVARIANCE_CODES = {"spherical": SPHERICAL, "diag": DIAG, "full": FULL}
 DISTANCE_CODES = {
     "euclidean": D0, "manhattan": D1, "intercluster": D2, "intracluster": D3, "variance": D4

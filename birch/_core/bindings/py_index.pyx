@@ -25,14 +25,17 @@ cdef class PointIndex:
     cdef Targets targets
     cdef object points, lock
 
-    def __cinit__(self, points):
+    def __cinit__(self, points, bint are_bits=False):
+        """Bits are the centroids' columns of a table of groups."""
         self.targets = targets_of(view_points(points, 1), points.shape[1])
+        self.targets.are_bits = are_bits
         self.points, self.lock = points, threading.Lock()
 
     def __dealloc__(self):
         clear_index(&self.index)
 
     def __reduce__(self):
+        require(not self.targets.are_bits)
         return PointIndex, (self.points,)
 
     def nearest(self, X, int n_threads, Py_ssize_t n_expected=0):

@@ -19,11 +19,13 @@ from birch._core.search.targets cimport Query
 from birch._core.tree.drafts cimport release_draft
 from birch._core.tree.numbered cimport copy_by_number, search_by_number
 from birch._core.tree.phases cimport (
-    draft_waiting, fade_tree, insert_rows, merge_trees, most_samples, take_back, take_snapshot,
+    close_journal, draft_waiting, fade_tree, insert_rows, merge_trees, most_samples, take_back,
+    take_snapshot,
 )
 from birch._core.tree.schedule cimport copy_waiting, rows_to_come, waiting_rows
 from birch._core.tree.tree cimport (
-    copy_tree, create_tree, destroy_tree, first_broken_invariant, hold_back, swap_trees, tree_bytes,
+    Journal, copy_tree, create_tree, destroy_tree, first_broken_invariant, hold_back, swap_trees,
+    tree_bytes,
 )
 
 AUTO_CODE = AUTO
@@ -178,6 +180,21 @@ cdef class TreeHandle:
             status = merge_trees(tree, other.tree, &watch)
         self.n_readers -= 1
         raise_for(status)
+
+    def open_journal(self, int64_t[::1] numbers):
+        """Have the entry of each row to come written to an array, which the caller keeps alive."""
+        require(self.tree.pages.layout.is_numbered)
+        numbers[:] = -1
+        to_change(self).journal = Journal(&numbers[0], self.tree.n_samples, len(numbers))
+
+    def close_journal(self, bint is_wanted):
+        cdef Watch watch = Watch(0, False)
+        try:
+            if is_wanted:
+                self.read_in_place()
+                raise_for(close_journal(self.tree, &self.draft, &watch))
+        finally:
+            self.tree.journal.numbers = NULL
 
     def fade(self, double factor):
         raise_for(fade_tree(to_change(self), factor))

@@ -205,7 +205,9 @@ cdef Status search_region(
     """Go from the last row, whose reach is the longest, and take the rows that are done away."""
     cdef const Clusters* clusters = search.clusters
     cdef Rows rows = rows_of_doubles(clusters.table.first + MEAN, clusters.table.stride, clusters.d)
-    cdef Targets targets = Targets(rows.data, search.offsets + start, 0, 0, clusters.d, False)
+    cdef Targets targets = Targets(
+        rows.data, search.offsets + start, 0, 0, clusters.d, False, False
+    )
     cdef int32_t found[MOST_ASKED]
     cdef double squares[MOST_ASKED]
     cdef Query query = Query(&rows, NULL, 0, 0, &found[0], &squares[0], hear, search)

@@ -1,12 +1,14 @@
 # All that a tree knows about its entries: their size, and the questions that it may ask.
 #
-# To the tree an entry is a run of bytes, which it copies as it likes. Each question covers a node
-# or a batch of rows, so the indirect call costs nothing per row. Distances and costs are in the
-# geometry's own terms (for the Euclidean one, squared); the tree only compares and scales them.
+# To the tree an entry is a run of bytes, which it copies as it likes. What varies in size lies in a
+# blob that the entry points to. Each question covers a node or a batch of rows, so the indirect
+# call costs nothing per row. Distances and costs are in the geometry's own terms (for the Euclidean
+# one, squared); the tree only compares and scales them.
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 
 from birch._core.base.rows cimport Rows
+from birch._core.base.store cimport Store
 from birch._core.geometry.kinds cimport Absorption, Covariance, Distance, Metric
 
 ctypedef char Entry
@@ -45,7 +47,7 @@ cdef struct Batch:
 # `scratch` is always a thread's own, of scratch_bytes.
 cdef struct Geometry:
     Metric metric
-    Py_ssize_t n_features  # of the rows that reach the tree: on the sphere, their points
+    Py_ssize_t n_features  # of the rows that reach the tree: on the sphere their points, or words
     Covariance covariance
     Distance routing
     Distance leaf_routing  # picks the entry within a leaf
@@ -56,6 +58,10 @@ cdef struct Geometry:
     Py_ssize_t centre_offset  # bytes into an entry, where an index finds its centre
     bint is_on_sphere  # centres count as if they had unit length
     bint is_wide  # nodes overlap too much for routing to be sure
+    bint are_bits  # rows are words of bits, for which routing is so unsure that each asks the index
+    int32_t most_grouped  # rows of a round that no entry takes, and that are compared together
+    Py_ssize_t blob_offset  # bytes into an entry, where it may point to a blob; 0 if none does
+    Store* store  # for the blobs; each tree has its own
 
     # The scratch for choosing among n_choices entries, and for pairing n_paired.
     Py_ssize_t (*scratch_bytes)(

@@ -1,7 +1,7 @@
 """The Euclidean geometry, whose entries are cluster features: its answers to boundary.pxd."""
 
 from libc.math cimport INFINITY
-from libc.stdint cimport int32_t
+from libc.stdint cimport INT32_MAX, int32_t
 
 from birch._core.base.ranks cimport index_of_least
 from birch._core.base.rows cimport Rows, row_at, rows_of_doubles, weight_at
@@ -319,7 +319,7 @@ cdef void describe_features(Geometry* geometry) noexcept nogil:
     geometry.entry_bytes = shape_in(geometry).width * sizeof(double)
     geometry.row_bytes = geometry.n_features * sizeof(double)
     geometry.centre_offset = MEAN * sizeof(double)
-    geometry.is_wide = geometry.n_features >= WIDE
+    geometry.is_wide, geometry.most_grouped = geometry.n_features >= WIDE, INT32_MAX
 
     geometry.set_to_row, geometry.as_rows, geometry.absorb_rows = from_row, as_rows, absorb_rows
     geometry.absorb, geometry.total, geometry.measure = absorb, total, measure

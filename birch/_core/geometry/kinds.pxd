@@ -2,7 +2,7 @@
 from birch.capi cimport (
     BIRCH_BALANCED, BIRCH_COSINE, BIRCH_DIAG, BIRCH_DIAMETER, BIRCH_EUCLIDEAN, BIRCH_FULL,
     BIRCH_GEOGRAPHIC, BIRCH_INTERCLUSTER, BIRCH_INTRACLUSTER, BIRCH_MANHATTAN, BIRCH_RADIUS,
-    BIRCH_SPHERICAL, BIRCH_VARIANCE,
+    BIRCH_SPHERICAL, BIRCH_TANIMOTO, BIRCH_VARIANCE,
 )
 
 
@@ -11,6 +11,7 @@ cdef enum Metric:
     EUCLIDEAN = BIRCH_EUCLIDEAN
     COSINE = BIRCH_COSINE
     GEOGRAPHIC = BIRCH_GEOGRAPHIC
+    TANIMOTO = BIRCH_TANIMOTO
 
 # How much of S an entry keeps.
 cdef enum Covariance:
@@ -38,6 +39,7 @@ cdef enum Absorption:
 
 
 cdef inline bint is_metric(int code) noexcept nogil:
+    """Of real-valued rows."""
     return code in (EUCLIDEAN, COSINE, GEOGRAPHIC)
 
 

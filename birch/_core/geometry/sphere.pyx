@@ -3,7 +3,7 @@
 from libc.math cimport M_PI, asin, atan2, cos, hypot, remainder, sin
 
 from birch._core.base.rows cimport row_at
-from birch._core.geometry.kinds cimport COSINE
+from birch._core.geometry.kinds cimport COSINE, TANIMOTO
 
 
 cdef double EARTH_RADIUS = 6371.0088  # the mean radius, in kilometres
@@ -57,12 +57,16 @@ cdef double square_of_length(Metric metric, double length) noexcept nogil:
     if metric == GEOGRAPHIC:
         length /= EARTH_RADIUS
         length = 2 * sin(length / 2) if length < M_PI else length - M_PI + 2
+    if metric == TANIMOTO:
+        return length
     return 2 * length if metric == COSINE else length * length
 
 
 cdef double length_of_square(Metric metric, double square) noexcept nogil:
     """The inverse. Sums and Ward's heights pass the sphere's diameter, so it goes on from there."""
     cdef double chord = sqrt(square)
+    if metric == TANIMOTO:
+        return square
     if metric == GEOGRAPHIC:
         return EARTH_RADIUS * (2 * asin(chord / 2) if chord < 2 else chord - 2 + M_PI)
     return square / 2 if metric == COSINE else chord

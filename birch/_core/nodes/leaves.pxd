@@ -15,7 +15,7 @@ cdef struct Round:
     bint may_grow
     int32_t planned_rows
 
-cdef bint absorb_entry(
+cdef int32_t absorb_entry(
     Pages* pages, Bounds bounds, PageId leaf, const Entry* entry, Scratch* scratch
 ) noexcept nogil
 cdef PageId add_entry(

@@ -20,15 +20,19 @@ cdef enum:
     SETTLED_ROUND_ROWS = 2048  # longer rounds mean that leaves seldom grow
 
 
-cdef bint absorb_entry(
+cdef int32_t absorb_entry(
     Pages* pages, Bounds bounds, PageId leaf, const Entry* entry, Scratch* scratch
 ) noexcept nogil:
-    """Offer an entry to the closest one in a leaf. Ancestors are left as they are."""
+    """Offer an entry to the closest one in a leaf, and return the slot that took it or else −1.
+
+    Ancestors are left as they are.
+    """
     cdef const Page* page = page_at(pages, leaf)
     if page.count == 0:
-        return False
-    cdef Entry* closest = entry_at(pages, page, closest_slot(pages, page, entry, scratch))
-    return pages.geometry.absorb(&pages.geometry, bounds, closest, entry)
+        return -1
+    cdef int32_t slot = closest_slot(pages, page, entry, scratch)
+    cdef Entry* closest = entry_at(pages, page, slot)
+    return slot if pages.geometry.absorb(&pages.geometry, bounds, closest, entry) else -1
 
 
 cdef PageId add_entry(
@@ -48,7 +52,7 @@ cdef Status place_entry(
     """The paper's insertion. On NO_ROOM or NO_MEMORY nothing has changed."""
     cdef PageId leaf = closest_leaf(pages, entry, work.scratch)
     cdef Status status
-    if absorb_entry(pages, bounds, leaf, entry, work.scratch):
+    if absorb_entry(pages, bounds, leaf, entry, work.scratch) >= 0:
         refresh_path(pages, leaf)
         return OK
     if not may_grow:

@@ -5,9 +5,10 @@ from libc.stdint cimport INT32_MAX, INT64_MAX
 from libc.stdio cimport snprintf
 
 from birch._core.base.runtime cimport BAD_OPTION, CACHE_LINE, OK
+from birch._core.geometry.counts cimport MOST_BITS
 from birch._core.geometry.kinds cimport (
-    BALANCED, BY_D0, BY_D4, D0, EUCLIDEAN, FULL, GEOGRAPHIC, RADIUS, Absorption, Covariance,
-    Distance, Metric, is_absorption, is_covariance, is_distance, is_metric,
+    BALANCED, BY_D0, BY_D4, D0, DIAMETER, EUCLIDEAN, FULL, GEOGRAPHIC, RADIUS, SPHERICAL, TANIMOTO,
+    Absorption, Covariance, Distance, Metric, is_absorption, is_covariance, is_distance, is_metric,
 )
 from birch._core.geometry.limits cimport MOST_FEATURES
 from birch._core.geometry.sphere cimport point_width, square_of_length
@@ -45,11 +46,31 @@ cdef double BLOCK_HALF_LIVES = 4  # at most, so that a block's first rows count 
 cdef double PAGE_SLACK = 1.5  # pages are about two thirds full
 
 
+cdef const char* first_fault_for_bits(const Options* options) noexcept nogil:
+    if options.n_features > MOST_BITS:
+        return "A fingerprint may have at most 16,384 bits."
+    if options.threshold > 1:
+        return "Under the tanimoto metric, threshold is 1 - similarity, and so at most 1."
+    if options.memory_limit != AUTO:
+        return "memory_limit cannot bound counts of bits. Use max_subclusters."
+    if options.distance != D0:
+        return "distance means nothing for bits: a row goes to its most similar centroid."
+    if options.absorption != AUTO and options.absorption != DIAMETER:
+        return "absorption means nothing for bits: threshold bounds 1 - iSIM, their diameter."
+    if options.covariance != SPHERICAL:
+        return "covariance means nothing for bits."
+    if options.delay_split or options.outlier_weight_ratio != AUTO:
+        return "delay_split and outlier_weight_ratio are not for bits."
+    if options.half_life != AUTO:
+        return "half_life is not for bits, whose counts are whole."
+    return NULL
+
+
 cdef const char* first_fault(const Options* options) noexcept nogil:
     if not 1 <= options.n_features <= MOST_FEATURES:
         return "n_features must be from 1 to 1,048,576."
-    if not is_metric(options.metric):
-        return "metric must be euclidean, cosine or geographic."
+    if not (is_metric(options.metric) or options.metric == TANIMOTO):
+        return "metric must be euclidean, cosine, geographic or tanimoto."
     if options.metric == GEOGRAPHIC and options.n_features != 2:
         return "The geographic metric takes 2 features: latitude and longitude, in degrees."
     if not (options.threshold == AUTO or 0 <= options.threshold <= LARGEST_THRESHOLD):
@@ -72,7 +93,7 @@ cdef const char* first_fault(const Options* options) noexcept nogil:
         return "half_life must be at least 1 row."
     if options.n_threads < 0:
         return "n_threads must be positive."
-    return NULL
+    return first_fault_for_bits(options) if options.metric == TANIMOTO else NULL
 
 
 cdef int64_t page_for(const Geometry* geometry, int64_t n_entries) noexcept nogil:
@@ -91,7 +112,7 @@ cdef int64_t default_branching(const Geometry* geometry, int64_t memory_limit) n
 cdef bint is_numbered(const Options* options) noexcept nogil:
     """An index needs room of its own, and has no place for entries that are held outside."""
     cdef bint holds_back = options.delay_split or options.outlier_weight_ratio != AUTO
-    return (
+    return options.metric == TANIMOTO or (
         options.threshold != AUTO and options.distance == D0 and options.memory_limit == AUTO
         and not (holds_back and options.max_subclusters)
     )
@@ -119,7 +140,7 @@ cdef Status plan_pages(Plan* plan, const Options* options, char* message) noexce
         branching_factor=room // (geometry.entry_bytes + LINK_BYTES),
         leaf_capacity=min(room // geometry.entry_bytes, MOST_ENTRIES),
         is_numbered=is_numbered(options), merge_refinement=options.merge_refinement != 0,
-        splits_exactly=geometry.absorption != BALANCED,  # the paper's rule for the paper's criteria
+        splits_exactly=geometry.absorption != BALANCED and not geometry.are_bits,  # as in the paper
     )
     if plan.layout.is_numbered:
         plan.layout.max_pages //= plan.layout.leaf_capacity
@@ -201,7 +222,9 @@ cdef Status check_matrices_fit(const Plan* plan, char* message) noexcept nogil:
 
 cdef Options with_defaults(Options options) noexcept nogil:
     cdef bint has_threshold = options.threshold != AUTO
-    if options.absorption == AUTO:
+    if options.metric == TANIMOTO:
+        options.absorption = DIAMETER
+    elif options.absorption == AUTO:
         options.absorption = (
             BALANCED if not has_threshold else RADIUS if options.metric == EUCLIDEAN else BY_D0
         )

@@ -31,7 +31,7 @@ cdef struct Page:
 # the pages, so that B and L do not depend on them.
 cdef struct Numbers:
     int32_t* by_slot  # L for each page; NULL unless the layout is numbered
-    int64_t* offsets  # by number: where in the arena the entry is
+    int64_t* offsets  # by number: where in the arena the entry is, or ~ the one that absorbed it
     int64_t capacity  # of the offsets
     int32_t count
 
@@ -85,6 +85,20 @@ cdef inline Entry* numbered_entry(const Pages* pages, int32_t number) noexcept n
 
 cdef inline PageId leaf_of_number(const Pages* pages, int32_t number) noexcept nogil:
     return pages.numbers.offsets[number] // pages.layout.page_stride
+
+
+cdef inline int32_t number_at_offset(const Pages* pages, int64_t offset) noexcept nogil:
+    """Return NO_TAG if no entry of a leaf lies there."""
+    cdef PageId leaf = offset // pages.layout.page_stride
+    cdef const Page* page = page_at(pages, leaf)
+    cdef int64_t slot = pages.arena + offset - entry_at(pages, page, 0)
+    slot //= pages.geometry.entry_bytes
+    return tags_of(pages, leaf)[slot] if page.level == 0 and slot < page.count else NO_TAG
+
+
+cdef inline void note_absorbed(Pages* pages, int32_t number, int32_t absorber) noexcept nogil:
+    if pages.layout.is_numbered:
+        pages.numbers.offsets[number] = ~<int64_t>absorber
 
 
 cdef inline int32_t capacity_of(const Pages* pages, const Page* page) noexcept nogil:

@@ -12,7 +12,8 @@ from birch._core.geometry.boundary cimport copy_entries, just, work_per_entry
 
 
 cdef enum:
-    SPARE_PART = 4  # a copy has room to grow by one part in this many, without moving
+    SPARE_PART = 4  # a copy, or a large arena, gets room to grow by one part in this many
+    DOUBLED_BYTES = 1 << 20  # a smaller arena doubles
 
 
 cdef Status open_pages(Pages* pages, const Geometry* geometry, Layout layout) noexcept nogil:
@@ -102,7 +103,9 @@ cdef Status reserve_pages(Pages* pages, int64_t n_more) noexcept nogil:
         return NO_ROOM
     if needed <= pages.n_allocated:
         return OK
-    needed = max(needed, 2 * <int64_t>pages.n_allocated)
+    cdef int64_t n_doubled = DOUBLED_BYTES // pages.layout.page_stride
+    cdef int64_t n_spare = max(min(pages.n_allocated, n_doubled), pages.n_allocated // SPARE_PART)
+    needed = max(needed, pages.n_allocated + n_spare)
     return resize_arena(pages, min(needed, pages.layout.max_pages))
 
 
@@ -151,16 +154,14 @@ cdef inline void set_tag(Pages* pages, PageId node, int32_t slot, int32_t tag) n
 cdef void close_up_numbers(Pages* pages) noexcept nogil:
     """Once entries have been merged away, number the rest from 0 up again, in the same order."""
     cdef int64_t* offsets = pages.numbers.offsets
-    cdef int32_t n_kept = 0, number, slot
-    cdef PageId leaf
-    cdef const Page* page
+    cdef int32_t n_kept = 0, number
+    cdef int32_t* tag
     for number in range(pages.numbers.count):
-        leaf = leaf_of_number(pages, number)
-        page = page_at(pages, leaf)
-        slot = numbered_entry(pages, number) - entry_at(pages, page, 0)
-        slot //= pages.geometry.entry_bytes
-        if page.level == 0 and slot < page.count and tags_of(pages, leaf)[slot] == number:
-            offsets[n_kept], tags_of(pages, leaf)[slot] = offsets[number], n_kept
+        if offsets[number] >= 0 and number_at_offset(pages, offsets[number]) == number:
+            tag = tags_of(pages, leaf_of_number(pages, number))
+            while tag[0] != number:
+                tag += 1
+            offsets[n_kept], tag[0] = offsets[number], n_kept
             n_kept += 1
     pages.numbers.count = n_kept
 

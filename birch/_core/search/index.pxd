@@ -2,6 +2,7 @@ from libc.stdint cimport uint8_t
 
 from birch._core.base.runtime cimport Status, Watch
 from birch._core.search.cells cimport Cells
+from birch._core.search.columns cimport Columns
 from birch._core.search.frame cimport NARROW, Frame
 from birch._core.search.targets cimport Query, Targets
 
@@ -12,6 +13,7 @@ cdef enum:
 
 # What is known about some targets. All zeros is an index that knows nothing.
 cdef struct Index:
+    Columns columns  # for bits, in place of the frame and the tiers
     Frame frame
     Cells tiers[MOST_TIERS]  # from the oldest and largest on
     Py_ssize_t n_tiers

@@ -16,6 +16,7 @@ from birch._core.base.runtime cimport (
     NO_MEMORY, OK, allocate, available_threads, reallocate, release,
 )
 from birch._core.search.cells cimport fill_cells, release_cells
+from birch._core.search.columns cimport release_columns, renew_columns, search_columns
 from birch._core.search.exhaustive cimport try_every_target
 from birch._core.search.frame cimport fit_frame, release_frame
 from birch._core.search.probe cimport probe_cells
@@ -39,6 +40,7 @@ cdef void clear_index(Index* index) noexcept nogil:
     """Free all that it holds. It may then be used again, for any targets."""
     drop_tiers(index, 0)
     release_frame(&index.frame)
+    release_columns(&index.columns)
     release(index.tier_of)
     memset(index, 0, sizeof(Index))
 
@@ -170,6 +172,18 @@ cdef Status search_beyond(
     return status
 
 
+cdef Status search_bits(
+    Index* index, const Targets* targets, const Query* query, int n_threads, Watch* watch
+) noexcept nogil:
+    cdef Status status = learn_of_new_targets(index, targets.count)
+    if status == OK and index.n_moved:
+        status = renew_columns(&index.columns, targets, index.tier_of, n_threads)
+    if status != OK:
+        return status
+    index.n_moved = 0
+    return search_columns(&index.columns, targets, query, n_threads, watch)
+
+
 cdef Status search_index(
     Index* index, const Targets* targets, const Query* query, int n_threads, Watch* watch
 ) noexcept nogil:
@@ -185,6 +199,8 @@ cdef Status search_index(
     if query.count == 0 or targets.count == 0:
         return OK
     n_threads = available_threads(n_threads)
+    if targets.are_bits:
+        return search_bits(index, targets, query, n_threads, watch)
     index.debt += cycles_without(targets, query.count)
     if query.listener == NULL and (
         targets.count < fewest_indexed(targets.n_features)

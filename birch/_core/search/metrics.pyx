@@ -1,14 +1,17 @@
 """Put together the geometry of a metric: its entries, and the search among those of a node."""
 
 from libc.stdint cimport int32_t
+from libc.string cimport memset
 
 from birch._core.base.rows cimport Rows
 from birch._core.geometry.boundary cimport Entries, nth_entry
+from birch._core.geometry.counts cimport words_for
 from birch._core.geometry.euclidean cimport describe_features
 from birch._core.geometry.features cimport MEAN, SSE, WEIGHT
-from birch._core.geometry.kinds cimport D0, D1, D2
+from birch._core.geometry.kinds cimport D0, D1, D2, TANIMOTO
 from birch._core.geometry.measures cimport Cost, cost_of_distance
 from birch._core.geometry.partners cimport table_size
+from birch._core.geometry.tanimoto cimport describe_groups
 from birch._core.search.keys cimport Candidates
 from birch._core.search.nearest cimport find_nearest, key_floats
 
@@ -72,8 +75,13 @@ cdef Geometry make_geometry(
     Absorption absorption,
 ) noexcept nogil:
     cdef Geometry geometry
+    memset(&geometry, 0, sizeof(Geometry))
     geometry.metric, geometry.n_features, geometry.covariance = metric, n_features, covariance
     geometry.routing, geometry.absorption = routing, absorption
-    describe_features(&geometry)  # the metrics so far all come down to Euclidean points
+    if metric == TANIMOTO:
+        geometry.n_features = words_for(n_features)
+        describe_groups(&geometry)
+        return geometry
+    describe_features(&geometry)  # the other metrics all come down to Euclidean points
     geometry.choose, geometry.scratch_bytes = choose_features, scratch_for_features
     return geometry

@@ -14,6 +14,7 @@ cdef struct Targets:
     Py_ssize_t count
     Py_ssize_t n_features
     bint on_sphere  # each counts as if it had unit length
+    bint are_bits  # each is the centroid of a Group, and distances are 1 − Tanimoto
 
 # Is told of a target within a row's bound. All calls for one row come from one thread.
 ctypedef void (*Listener)(
@@ -34,7 +35,8 @@ cdef struct Query:
 
 cdef inline Targets targets_of(Points points, Py_ssize_t d) noexcept nogil:
     return Targets(
-        <const char*>points.first, NULL, points.stride * sizeof(double), points.count, d, False
+        <const char*>points.first, NULL, points.stride * sizeof(double), points.count, d, False,
+        False,
     )
 
 

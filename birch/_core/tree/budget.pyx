@@ -1,17 +1,20 @@
 """What the paper does when memory runs out: rebuild, and set outliers aside.
 
-After Ctrl-C these stop early. The tree is then valid, but may be over its budget of entries.
+After Ctrl-C, or without memory for blobs, these stop early. The tree is then valid, but may be over
+its budget of entries.
 """
 
 from libc.stdint cimport int32_t
 
 from birch._core.base.runtime cimport INTERRUPTED, NO_ROOM, OK, interrupted
 from birch._core.geometry.boundary cimport just, work_per_entry
+from birch._core.nodes.blobs cimport has_run_out
 from birch._core.nodes.leaves cimport place_entry
 from birch._core.nodes.pages cimport (
-    NO_PAGE, Page, PageId, Pages, close_up_numbers, entry_at, first_leaf, height_of, page_at,
-    remove_entry, total_weight,
+    NO_PAGE, Page, PageId, Pages, entry_at, first_leaf, height_of, page_at, remove_entry,
+    total_weight,
 )
+from birch._core.tree.journal cimport renumber_entries
 from birch._core.tree.lookup cimport forget_lookups
 from birch._core.tree.rebuild cimport shrink, tidy
 from birch._core.tree.threshold cimport Step, bounds_for, step_for_room, step_towards
@@ -84,7 +87,7 @@ cdef void rebuild(Tree* tree, Step step, Workspace* work) noexcept nogil:
     if tree.outliers != NULL:
         offer_outliers_back(tree, work)  # first, so that the store merges no more than it must
         move_entries(tree, tree.outliers, True, work)
-    close_up_numbers(&tree.pages)
+    renumber_entries(tree)
     forget_lookups(tree)
 
 
@@ -92,12 +95,16 @@ cdef void make_room(Tree* tree, Workspace* work) noexcept nogil:
     rebuild(tree, step_for_room(&tree.threshold, &tree.pages, tree.schedule.is_drifting), work)
 
 
+cdef bint may_go_on(const Tree* tree, Workspace* work) noexcept nogil:
+    return not (has_run_out(&tree.pages) or interrupted(work.watch, 0))
+
+
 cdef void keep_to_budget(Tree* tree, Workspace* work) noexcept nogil:
-    while tree.pages.n_entries > tree.budget.max_entries and not interrupted(work.watch, 0):
+    while tree.pages.n_entries > tree.budget.max_entries and may_go_on(tree, work):
         make_room(tree, work)
 
 
 cdef void condense(Tree* tree, int64_t max_entries, Workspace* work) noexcept nogil:
     """Phase 2: rebuild until at most max_entries remain, in steps that land close below it."""
-    while tree.pages.n_entries > max_entries and not interrupted(work.watch, 0):
+    while tree.pages.n_entries > max_entries and may_go_on(tree, work):
         rebuild(tree, step_towards(max_entries, &tree.pages, tree.schedule.is_drifting), work)

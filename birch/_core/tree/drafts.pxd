@@ -21,6 +21,7 @@ cdef struct Draft:
     Visit* visits  # each has the items of its own rows, and uses the first n_added of them
     Entry* entries
     int32_t* numbers  # of each entry, or UNUSED; founded ones follow the tree's in the rows' order
+    int32_t* joined  # for each row, the number of its entry
 
     # Scratch.
     int32_t* leaves

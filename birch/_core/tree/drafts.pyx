@@ -20,6 +20,7 @@ from birch._core.base.runtime cimport (
 from birch._core.geometry.boundary cimport (
     Batch, Bounds, Entries, Geometry, copy_entries, just, nth_entry,
 )
+from birch._core.nodes.blobs cimport free_unused_blobs, has_run_out
 from birch._core.nodes.pages cimport (
     PageId, Pages, entries_of, height_of, leaf_of_number, numbered_entry, page_at, tags_of,
 )
@@ -56,7 +57,7 @@ cdef uintptr_t lay_out(Draft* draft, const Pages* pages, int n_threads) noexcept
     draft.visits = <Visit*>carve(&at, n, sizeof(Visit))
     draft.numbers, draft.leaves = carve_ints(&at, n), carve_ints(&at, n)
     draft.listed, draft.found = carve_ints(&at, n), carve_ints(&at, n)
-    draft.slots = carve_ints(&at, n)
+    draft.slots, draft.joined = carve_ints(&at, n), carve_ints(&at, n)
     draft.squares = <double*>carve(&at, n, sizeof(double))
     draft.entries = <Entry*>carve(&at, n, geometry.entry_bytes)
     draft.desk_bytes = most * geometry.entry_bytes + geometry.scratch_bytes(geometry, most, 0)
@@ -132,6 +133,13 @@ cdef int32_t list_refused(const Drafting* job, int n_threads, Workspace* work) n
     return count
 
 
+cdef int32_t list_all(const Drafting* job) noexcept nogil:
+    cdef int32_t row
+    for row in range(job.draft.n_rows):
+        job.draft.listed[row], job.draft.leaves[row] = row, job.pages.root  # for an empty tree
+    return job.draft.n_rows
+
+
 cdef int32_t redirect(const Drafting* job, const Tree* tree, int32_t count) noexcept nogil:
     """Send each listed row to the entry that was found, and list those that it would refuse.
 
@@ -183,13 +191,18 @@ cdef void group_strangers(const Drafting* job, int32_t count) noexcept nogil:
     """Send each listed row to the leaf of the first that would share an entry with it."""
     cdef Draft* draft = job.draft
     cdef PageId* group_leaves = draft.found
-    cdef int32_t n_groups = 0, i
-    take_rows(job, Entries(draft.desks, 0), draft.listed, count, draft.slots, False)
-    for i in range(count):
-        if draft.slots[i] == n_groups:
-            group_leaves[n_groups], n_groups = draft.leaves[draft.listed[i]], n_groups + 1
-        draft.leaves[draft.listed[i]] = group_leaves[draft.slots[i]]
-    draft.n_foreseen = n_groups
+    cdef const int32_t* rows = draft.listed
+    cdef int32_t n_groups, size, i
+    draft.n_foreseen = 0
+    while count:
+        n_groups, size = 0, min(count, job.pages.geometry.most_grouped)
+        take_rows(job, Entries(draft.desks, 0), rows, size, draft.slots, False)
+        for i in range(size):
+            if draft.slots[i] == n_groups:
+                group_leaves[n_groups], n_groups = draft.leaves[rows[i]], n_groups + 1
+            draft.leaves[rows[i]] = group_leaves[draft.slots[i]]
+        draft.n_foreseen += n_groups
+        rows, count = rows + size, count - size
 
 
 cdef void draft_visit(
@@ -203,15 +216,17 @@ cdef void draft_visit(
     cdef int32_t* slots = draft.slots + visit.start
     copy_entries(geometry, desk, old)
     cdef Entries leaf = take_rows(job, Entries(desk, old.count), order, visit.count, slots, True)
-    cdef char* is_kept = <char*>scratch_on(job, desk)
+    cdef int32_t* places = <int32_t*>scratch_on(job, desk)  # in the draft, by slot
     cdef int32_t at = visit.start, i
-    memset(is_kept, 0, leaf.count)
+    for i in range(leaf.count):
+        places[i] = UNUSED
     for i in range(visit.count):
         draft.numbers[visit.start + i] = UNUSED
         draft.found[order[i]] = UNUSED
-        if is_kept[slots[i]]:
+        if places[slots[i]] != UNUSED:
+            draft.joined[order[i]] = places[slots[i]]
             continue
-        is_kept[slots[i]] = True
+        draft.joined[order[i]] = places[slots[i]] = at
         copy_entries(
             geometry, draft.entries + at * geometry.entry_bytes,
             just(nth_entry(geometry, leaf, slots[i])),
@@ -240,6 +255,7 @@ cdef void visit_leaves(const Drafting* job, int n_threads, Workspace* work) noex
             draft.numbers[draft.found[i]] = job.pages.numbers.count + draft.n_founded
             draft.listed[draft.n_founded] = i
             draft.n_founded += 1
+        draft.joined[i] = draft.numbers[draft.joined[i]]
 
 
 cdef Status make_draft(
@@ -254,12 +270,17 @@ cdef Status make_draft(
     draft.n_rows = n_rows
     cdef double node_work = n_rows * work_per_row(&tree.pages)
     cdef int n_threads = threads_for(node_work, work.n_threads)
-    cdef int32_t count = list_refused(&job, n_threads, work)
+    cdef bint are_bits = tree.pages.geometry.are_bits
+    free_unused_blobs(&tree.pages)
+    cdef int32_t count = list_all(&job) if are_bits else list_refused(&job, n_threads, work)
     status = find_takers(tree, rows, draft.listed, count, draft.found, draft.squares, work)
     if status != OK:
         return status
     group_strangers(&job, redirect(&job, tree, count))
     visit_leaves(&job, n_threads, work)
+    if has_run_out(&tree.pages):
+        tree.pages.geometry.store.has_failed = False
+        return NO_MEMORY
     return INTERRUPTED if interrupted(work.watch, node_work * height_of(&tree.pages)) else OK
 
 
@@ -273,7 +294,7 @@ cdef int32_t count_misled(Draft* draft, const Tree* tree, const Rows* rows) noex
     cdef PageId* homes = draft.found
     cdef int32_t n_misled = max(draft.n_founded - draft.n_foreseen, 0), index, i
     cdef const Visit* visit
-    for index in range(draft.n_visits if draft.n_founded else 0):
+    for index in range(draft.n_visits if draft.n_founded and not geometry.are_bits else 0):
         visit = draft.visits + index
         for i in range(visit.start, visit.start + visit.n_added):
             if draft.numbers[i] < pages.numbers.count:

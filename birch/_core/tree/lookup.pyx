@@ -23,7 +23,7 @@ cdef Targets entries_as_targets(Tree* tree, Py_ssize_t count) noexcept nogil:
     cdef const Geometry* geometry = &tree.pages.geometry
     return Targets(
         tree.pages.arena + geometry.centre_offset, tree.pages.numbers.offsets, 0, count,
-        geometry.n_features, geometry.is_on_sphere,
+        geometry.n_features, geometry.is_on_sphere, geometry.are_bits,
     )
 
 

@@ -16,6 +16,7 @@ from birch._core.search.index cimport expect_rows, note_move, search_index
 from birch._core.search.targets cimport Targets
 from birch._core.tree.budget cimport keep_to_budget
 from birch._core.tree.drafts cimport UNUSED, count_misled, make_draft
+from birch._core.tree.journal cimport note_joined
 from birch._core.tree.lookup cimport entries_as_targets, find_takers, forget_lookups, note_change
 from birch._core.tree.schedule cimport plan_next_draft
 from birch._core.tree.threshold cimport bounds_for
@@ -103,6 +104,7 @@ cdef Status insert_by_draft(
         return NO_MEMORY
     cdef int32_t n_misled = count_misled(draft, tree, rows)
     tree.has_ended = False
+    note_joined(tree, draft.joined, n_rows)
     carry_out(tree, draft, work)
     keep_to_budget(tree, work)
     plan_next_draft(&tree.schedule, draft.n_founded, n_misled, tree.pages.n_entries, tree.n_samples)
@@ -126,7 +128,7 @@ cdef Status absorb_entries(Tree* tree, Entries* entries, Workspace* work) noexce
         if found[i] >= 0 and absorb_entry(
             pages, bounds_for(&tree.threshold, pages), leaf_of_number(pages, found[i]), entry,
             work.scratch,
-        ):
+        ) >= 0:
             mark_stale(pages, leaf_of_number(pages, found[i]))
             continue
         if n_left < i:

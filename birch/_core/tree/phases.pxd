@@ -20,4 +20,5 @@ cdef Status take_snapshot(
 cdef void take_back(Tree* tree, int32_t n_rows, int32_t n_kept) noexcept nogil
 cdef Status fade_tree(Tree* tree, double factor) noexcept nogil
 cdef Status draft_waiting(Draft* draft, Tree* tree, Watch* watch) noexcept nogil
+cdef Status close_journal(Tree* tree, Draft* draft, Watch* watch) noexcept nogil
 cdef Status merge_trees(Tree* tree, const Tree* other, Watch* watch) noexcept nogil

@@ -7,7 +7,9 @@ from birch._core.base.runtime cimport (
     BAD_ARGUMENT, INTERRUPTED, MISMATCH, NO_MEMORY, OK, allocate, interrupted, put_off_next_look,
     release,
 )
+from birch._core.base.store cimport take_over
 from birch._core.geometry.boundary cimport Entries, Entry, Geometry, nth_entry
+from birch._core.nodes.blobs cimport has_run_out
 from birch._core.nodes.pages cimport copy_leaf_entries
 from birch._core.nodes.workspace cimport Workspace, close_workspace, open_workspace
 from birch._core.tree.blocks cimport insert_block
@@ -15,6 +17,7 @@ from birch._core.tree.budget cimport condense
 from birch._core.tree.drafts cimport make_draft, release_draft
 from birch._core.tree.fading cimport catch_up, fade_weights
 from birch._core.tree.insert cimport end_scan, insert_entry
+from birch._core.tree.journal cimport note_joined
 from birch._core.tree.numbered cimport absorb_entries, insert_by_draft
 from birch._core.tree.schedule cimport (
     Schedule, fill_waiting, keep_waiting, rows_due, rows_to_come, waiting_rows,
@@ -133,6 +136,8 @@ cdef Status take_snapshot(
     cdef Status status = begin_work(&work, tree, watch)
     if status == OK:
         status = copy_tree(&copy, tree) if tree.schedule.age else copy_without_waiting(&copy, tree)
+    if status == OK:
+        copy.journal = tree.journal
     if status == OK and tree.schedule.age:
         catch_up(copy, &work)
         rows, copy.schedule.waiting.count = waiting_rows(&copy.schedule), 0
@@ -143,6 +148,8 @@ cdef Status take_snapshot(
         status = end_scan(copy, &work)
     if status == OK and max_entries:
         condense(copy, max_entries, &work)
+    if status == OK:
+        copy.journal.numbers, status = NULL, NO_MEMORY if has_run_out(&copy.pages) else OK
     return hand_over(snapshot, copy, end_work(&work, status))
 
 
@@ -156,6 +163,8 @@ cdef void take_back(Tree* tree, int32_t n_rows, int32_t n_kept) noexcept nogil:
 
 cdef Status fade_tree(Tree* tree, double factor) noexcept nogil:
     """Multiply all the weight so far. On an error nothing has changed."""
+    if tree.pages.geometry.scale == NULL:
+        return BAD_ARGUMENT
     cdef Workspace work
     cdef Status status = open_workspace(&work, &tree.pages, 0, 1, NULL)
     if status == OK and factor < 1:
@@ -173,6 +182,22 @@ cdef Status draft_waiting(Draft* draft, Tree* tree, Watch* watch) noexcept nogil
     if status == OK:
         status = make_draft(draft, tree, &rows, tree.schedule.waiting.count, &work)
     return end_work(&work, status)
+
+
+cdef Status close_journal(Tree* tree, Draft* draft, Watch* watch) noexcept nogil:
+    """Complete it for the rows that still wait, and number it as readers see the entries.
+
+    The draft is that of the waiting rows.
+    """
+    cdef Tree* snapshot = NULL
+    cdef Status status = OK
+    if tree.pages.n_entries + draft.n_founded <= tree.budget.max_entries:
+        note_joined(tree, draft.joined, draft.n_rows)
+    else:
+        status = take_snapshot(&snapshot, tree, 0, watch)
+    destroy_tree(snapshot)
+    tree.journal.numbers = NULL
+    return status
 
 
 cdef Status insert_entries(Tree* tree, const Tree* source, Workspace* work) noexcept nogil:
@@ -195,15 +220,14 @@ cdef Status insert_entries(Tree* tree, const Tree* source, Workspace* work) noex
 
 
 cdef bint are_alike(const Geometry* a, const Geometry* b) noexcept nogil:
-    return (
-        a.metric == b.metric and a.n_features == b.n_features and a.covariance == b.covariance
-        and a.absorption == b.absorption
-    )
+    return a.metric == b.metric and a.covariance == b.covariance and a.absorption == b.absorption
 
 
 cdef Status merge_trees(Tree* tree, const Tree* other, Watch* watch) noexcept nogil:
     """Insert the other tree's entries, whole. On any error the tree is as it was."""
-    if not are_alike(&tree.pages.geometry, &other.pages.geometry):
+    if tree.options.n_features != other.options.n_features or not are_alike(
+        &tree.pages.geometry, &other.pages.geometry
+    ):
         return MISMATCH
     if tree.n_samples + other.n_samples >= most_samples():
         return BAD_ARGUMENT
@@ -221,8 +245,10 @@ cdef Status merge_trees(Tree* tree, const Tree* other, Watch* watch) noexcept no
         status = insert_entries(
             merged.outliers if merged.outliers != NULL else merged, source.outliers, &work
         )
-    status = end_work(&work, status)
+    status = end_work(&work, NO_MEMORY if status == OK and has_run_out(&merged.pages) else status)
     if status == OK:
+        if source.pages.geometry.store != NULL:
+            take_over(merged.pages.geometry.store, source.pages.geometry.store)
         merged.has_ended = False
         merged.has_faded |= source.has_faded
         merged.n_samples += source.n_samples

@@ -15,8 +15,8 @@ from birch._core.geometry.boundary cimport Bounds, Entry, Geometry, Partners, wo
 from birch._core.nodes.leaves cimport absorb_entry
 from birch._core.nodes.pages cimport (
     NO_PAGE, Page, PageId, append_entry, capacity_of, children_of, entries_of, entry_at, first_leaf,
-    free_page, height_of, join_children, page_at, refresh_entry, relink_leaves, remove_entry,
-    slot_in_parent, tag_at,
+    free_page, height_of, join_children, note_absorbed, page_at, refresh_entry, relink_leaves,
+    remove_entry, slot_in_parent, tag_at,
 )
 from birch._core.nodes.routing cimport route
 from birch._core.nodes.split cimport closest_siblings
@@ -64,6 +64,7 @@ cdef int32_t merge_partners(
             geometry, bounds, entry_at(pages, page, b), entry_at(pages, page, a)
         ):
             merged_into[a] = b
+            note_absorbed(pages, tag_at(pages, leaf, a), tag_at(pages, leaf, b))
     for slot in range(count - 1, -1, -1):
         if merged_into[slot] != slot:
             remove_entry(pages, leaf, slot)
@@ -110,12 +111,14 @@ cdef void send_home(
     """Move each of a leaf's first entries to its home, if it is absorbed there or fits."""
     cdef Page* page = page_at(pages, leaf)
     cdef const Entry* entry
-    cdef int32_t slot
+    cdef int32_t slot, taker
     for slot in range(count - 1, -1, -1):
         entry = entry_at(pages, page, slot)
         if homes[slot] == leaf:
             continue
-        if absorb_entry(pages, bounds, homes[slot], entry, scratch):
+        taker = absorb_entry(pages, bounds, homes[slot], entry, scratch)
+        if taker >= 0:
+            note_absorbed(pages, tag_at(pages, leaf, slot), tag_at(pages, homes[slot], taker))
             pages.n_entries -= 1
         elif page_at(pages, homes[slot]).count < pages.layout.leaf_capacity:
             append_entry(pages, homes[slot], entry, tag_at(pages, leaf, slot))

@@ -9,6 +9,12 @@ from birch._core.tree.schedule cimport Schedule
 from birch._core.tree.threshold cimport Threshold
 
 
+# Where the caller wants to be told which entry each of some rows ends up in, by its number.
+cdef struct Journal:
+    int64_t* numbers  # NULL if nobody asks; −1 for a row that is not in yet
+    int64_t first_row  # among all that the tree has had
+    int64_t count
+
 cdef struct Tree:
     Options options  # with the defaults spelled out
     Budget budget
@@ -24,6 +30,7 @@ cdef struct Tree:
     Index index
     Span weights  # wide enough for all of them; `most` is 0 if they are unknown
 
+    Journal journal
     int64_t n_samples
     bint has_faded  # then T may have fallen, and no longer bounds the older entries
     bint has_ended  # nothing has come in since the scan was ended

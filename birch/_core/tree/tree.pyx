@@ -6,7 +6,9 @@ from libc.string cimport memcmp, memset
 
 from birch._core.base.rows cimport Rows
 from birch._core.base.runtime cimport CACHE_LINE, NO_MEMORY, OK, allocate, release
+from birch._core.base.store cimport close_store
 from birch._core.geometry.boundary cimport Geometry, Span, copy_entries, nth_entry
+from birch._core.nodes.blobs cimport own_blobs
 from birch._core.nodes.options cimport Plan, make_plan, outlier_plan
 from birch._core.nodes.pages cimport (
     NO_PAGE, Page, PageId, capacity_of, children_of, close_pages, copy_pages, entries_of, entry_at,
@@ -30,6 +32,7 @@ cdef void destroy_tree(Tree* tree) noexcept nogil:
     if tree == NULL:
         return
     destroy_tree(tree.outliers)
+    close_store(tree.pages.geometry.store)
     close_pages(&tree.pages)
     clear_index(&tree.index)
     release(tree.schedule.waiting.data)
@@ -57,7 +60,8 @@ cdef Status new_tree(Tree** created, const Plan* plan) noexcept nogil:
         plan.geometry.n_features, plan.block_rows, plan.layout.is_numbered, plan.options.half_life
     )
     tree.weights = Span(INFINITY, 0)
-    return hand_over(created, tree, open_pages(&tree.pages, &plan.geometry, plan.layout))
+    cdef Status status = open_pages(&tree.pages, &plan.geometry, plan.layout)
+    return hand_over(created, tree, own_blobs(&tree.pages) if status == OK else status)
 
 
 cdef Status create_tree(Tree** created, const Options* options, char* message) noexcept nogil:
@@ -93,8 +97,11 @@ cdef Status copy_without_waiting(Tree** result, const Tree* tree) noexcept nogil
     copy[0] = tree[0]
     copy.schedule.waiting = first_schedule(tree.pages.geometry.n_features, 0, False, 0).waiting
     memset(&copy.index, 0, sizeof(Index))
-    copy.delayed, copy.outliers = Entries(NULL, 0), NULL
+    copy.delayed, copy.outliers, copy.journal.numbers = Entries(NULL, 0), NULL, NULL
     cdef Status status = copy_pages(&copy.pages, &tree.pages, tree.options.n_threads)
+    copy.pages.geometry.store = NULL
+    if status == OK:
+        status = own_blobs(&copy.pages)
     if status == OK:
         status = hold_back(copy, tree.delayed)
     if status == OK and tree.outliers != NULL:
@@ -126,6 +133,8 @@ cdef int64_t tree_bytes(const Tree* tree) noexcept nogil:
     n_bytes += waiting_bytes(&tree.schedule)
     if pages.layout.is_numbered:
         n_bytes += pages.n_allocated * NUMBER_BYTES * <int64_t>pages.layout.leaf_capacity
+    if pages.geometry.store != NULL:
+        n_bytes += pages.geometry.store.n_bytes
     if tree.delayed.first != NULL:
         n_bytes += tree.budget.max_delayed * <int64_t>pages.geometry.entry_bytes
     return n_bytes + (tree_bytes(tree.outliers) if tree.outliers != NULL else 0)

@@ -1,0 +1,1 @@
+"""Clusters of binary rows: the method, and the model that it makes."""
