@@ -48,6 +48,4 @@ if __name__ == "__main__":
         for fit in ours, bblean:
             with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
                 seconds, n_clusters, peak = pool.submit(measure, fit, path, bound).result()
-            print(
-                f"{fit.__name__} at {bound}: {seconds:.1f} s, {n_clusters:,} clusters, {peak:.2f} GB"
-            )
+            print(f"{fit.__name__}, {bound}: {seconds:.1f} s, {n_clusters:,} groups, {peak:.2f} GB")

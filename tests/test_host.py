@@ -11,6 +11,7 @@ from helpers import fingerprint, held, run, tree_of
 from numpy.testing import assert_allclose
 
 import birch
+from birch._core.base.quotas import whole_cores
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limits and libgomp")
 posix_only = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs POSIX")
@@ -180,3 +181,21 @@ def test_ctrl_c_within_condensing_changes_nothing(rng):
     with ctrl_c_within_a_call_on(birch.CFTree._around(tree._snapshot())):
         tree.condense(2)
     assert fingerprint(tree) == expected
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({"cpu.max": "250000 100000\n"}, 2),
+        ({"cpu.max": "5000 100000\n"}, 1),
+        ({"cpu.max": "max 100000\n"}, None),
+        ({"cpu/cpu.cfs_quota_us": "400000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 4),
+        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, None),
+        ({}, None),
+    ],
+)
+def test_a_containers_quota(files, expected, tmp_path):
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    assert whole_cores(tmp_path) == expected

@@ -17,6 +17,7 @@ KERNEL_TESTS = [
     "test_formats.py",
     "test_index.py",
     "test_numbered.py",
+    "test_tanimoto.py",
 ]
 
 

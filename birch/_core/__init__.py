@@ -14,12 +14,15 @@ if find_spec(f"{__name__}.base.runtime") is None:
     )
 
 from birch._core.base.forks import inherited_libgomps
+from birch._core.base.quotas import whole_cores
 
 _libgomps = inherited_libgomps()
-from birch._core.base.runtime import give_up_threads, vector_levels  # noqa: E402
+from birch._core.base.runtime import give_up_threads, keep_to_quota, vector_levels  # noqa: E402
 
 if _libgomps and _libgomps == inherited_libgomps():  # then ours is among those that came first
     give_up_threads()
+if _n_cores := whole_cores():
+    keep_to_quota(_n_cores)
 
 VECTOR_LEVEL = os.environ.get("BIRCH_SIMD") or vector_levels()[-1]
 if VECTOR_LEVEL not in vector_levels():

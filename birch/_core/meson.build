@@ -13,6 +13,10 @@ endif
 # A compiler that fuses multiplies and adds as it likes rounds float32 and float64 rows apart.
 c_args = [gnu + '-ffp-contract=off', gnu + '-fno-strict-aliasing']
 c_args += [gnu + '-fno-math-errno', gnu + '-fno-trapping-math']  # these change no result
+if host_machine.system() == 'windows' and cc.get_id() == 'gcc'
+  # MinGW spills wide vectors to a stack that is aligned to 16 bytes only (GCC's bug 54412).
+  c_args += '-Wa,-muse-unaligned-vector-move'
+endif
 c_args += cc.get_supported_arguments('-Wno-unused-function')  # in Cython's own helpers
 cython = meson.get_compiler('cython').cmd_array()
 directives = [
@@ -86,7 +90,7 @@ endforeach
 
 py.extension_module('c_table', 'c_table.pyx', c_args: c_args, subdir: 'birch/_core', kwargs: common)
 py.install_sources(
-  '__init__.py', 'base/forks.py', 'base/runtime.pyi', 'bindings/py_arrays.pyi',
+  '__init__.py', 'base/forks.py', 'base/quotas.py', 'base/runtime.pyi', 'bindings/py_arrays.pyi',
   'bindings/py_clusters.pyi', 'bindings/py_index.pyi', 'bindings/py_linkage.pyi',
   'bindings/py_density.pyi', 'bindings/py_bits.pyi', 'bindings/py_tree.pyi',
   subdir: 'birch/_core',

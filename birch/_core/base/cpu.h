@@ -3,15 +3,35 @@
 #define BIRCH_CPU_H
 
 #ifdef __x86_64__
-/* These also check that the operating system saves the wide registers. */
-#define cpu_has_avx2() (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
-#define cpu_has_avx512()                                                      \
-    (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") \
-     && __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") \
-     && __builtin_cpu_supports("avx512vnni"))
+/* By hand, since __builtin_cpu_supports needs a library that clang-cl does not link. */
+#include <cpuid.h>
+
+static inline int cpu_has(unsigned in_1_ecx, unsigned in_7_ebx, unsigned in_7_ecx, unsigned saved) {
+    unsigned a, b, c, d;
+    in_1_ecx |= bit_OSXSAVE;
+    if (!__get_cpuid(1, &a, &b, &c, &d) || (c & in_1_ecx) != in_1_ecx) return 0;
+    if (!__get_cpuid_count(7, 0, &a, &b, &c, &d)) return 0;
+    __asm__("xgetbv" : "=a"(a), "=d"(d) : "c"(0)); /* the registers that the system saves */
+    return (b & in_7_ebx) == in_7_ebx && (c & in_7_ecx) == in_7_ecx && (a & saved) == saved;
+}
+#define cpu_has_avx2() cpu_has(bit_FMA | bit_POPCNT, bit_AVX2, 0, 0x06)
+#define cpu_has_avx512()                                                       \
+    cpu_has(bit_FMA, bit_AVX512F | bit_AVX512DQ | bit_AVX512VL | bit_AVX512BW, \
+            bit_AVX512VNNI, 0xe6)
 #else
 #define cpu_has_avx2() 0
 #define cpu_has_avx512() 0
+#endif
+
+/* How often a thread of this process has had to give way to another. */
+#ifdef _WIN32
+#define count_preemptions() 0
+#else
+#include <sys/resource.h>
+static inline long count_preemptions(void) {
+    struct rusage usage;
+    return getrusage(RUSAGE_SELF, &usage) == 0 ? usage.ru_nivcsw : 0;
+}
 #endif
 
 #define swap_pointer(place, value) __atomic_exchange_n(place, value, __ATOMIC_ACQ_REL)
@@ -30,6 +50,7 @@
 #else
 #define omp_get_max_threads() 1
 #define omp_get_num_procs() 1
+#define omp_get_wtime() 0.0
 #define end_idle_threads() 1
 #endif
 

@@ -12,6 +12,8 @@ cdef extern from "cpu.h" nogil:
     bint cpu_has_avx512()
     int omp_get_max_threads()
     int omp_get_num_procs()
+    double omp_get_wtime()
+    long count_preemptions()
     bint end_idle_threads()
     int ask_for_huge_pages(void* start, size_t size)
 
@@ -28,6 +30,22 @@ cdef double WORK_PER_THREAD = 1e5  # about what it costs to wake one
 cdef double WORK_BETWEEN_LOOKS = 5e7  # some milliseconds, since a look may wait for the GIL
 cdef double WORK_BEFORE_LATE_LOOK = 2e8  # a tenth of a second or two
 
+# OpenMP's threads spin at each barrier, so one that has to wait for a core holds up all the others.
+# A team therefore halves while the process is being preempted, and tries to grow again ever later.
+cdef double CROWDED_RATE = 120  # preemptions a second; a shared core gives one every 3 or 4 ms
+cdef long FEWEST_PREEMPTIONS = 4  # fewer may be a daemon's passing
+cdef double WINDOW = 0.02, FIRST_PATIENCE = 0.1, MOST_PATIENCE = 2  # seconds
+
+# Callers race for this, which can only change a thread count, and so no result.
+cdef struct Crowding:
+    int halvings
+    long n_preemptions  # when the window began
+    double window_start
+    double patience
+    double next_try
+
+cdef Crowding crowding = Crowding(0, 0, 0, FIRST_PATIENCE, 0)
+cdef int quota = 1 << 30  # of cores
 cdef bint lost_threads = False
 cdef bint child_loses_threads = False
 cdef Py_ssize_t allocations_to_failure = 0
@@ -73,14 +91,40 @@ cdef int available_threads(int requested) noexcept nogil:
     """Resolve a caller's thread count, where 0 means whatever OpenMP allows."""
     if lost_threads:
         return 1
-    return min(requested, omp_get_num_procs()) if requested > 0 else omp_get_max_threads()
+    if requested > 0:
+        return min(requested, omp_get_num_procs())
+    return min(omp_get_max_threads(), quota)
+
+
+cdef int uncrowded_threads(int available) noexcept nogil:
+    cdef double now = omp_get_wtime(), elapsed = now - crowding.window_start
+    cdef long count
+    if elapsed >= WINDOW:
+        count = count_preemptions() - crowding.n_preemptions
+        crowding.window_start, crowding.n_preemptions = now, crowding.n_preemptions + count
+        if count >= FEWEST_PREEMPTIONS and count > CROWDED_RATE * elapsed and elapsed < now:
+            if available >> crowding.halvings > 1:
+                crowding.halvings += 1
+                crowding.patience = min(2 * crowding.patience, MOST_PATIENCE)
+            crowding.next_try = now + crowding.patience
+        elif now >= crowding.next_try:
+            crowding.patience = crowding.patience if crowding.halvings else FIRST_PATIENCE / 2
+            crowding.halvings = max(crowding.halvings - 1, 0)
+            crowding.next_try = now + FIRST_PATIENCE
+    return max(available >> min(crowding.halvings, 30), 1)
 
 
 cdef int threads_for(double work, int available) noexcept nogil:
     """Return how many of the available threads this much work pays for."""
     if available == 1 or work < 2 * WORK_PER_THREAD:
         return 1
-    return <int>min(<double>available, work / WORK_PER_THREAD)
+    return <int>min(<double>uncrowded_threads(available), work / WORK_PER_THREAD)
+
+
+def keep_to_quota(int n_cores):
+    """Use no more threads by default. See quotas.py."""
+    global quota
+    quota = n_cores
 
 
 def give_up_threads():
@@ -96,6 +140,8 @@ def _before_fork():
 
 
 def _after_fork():
+    global crowding
+    crowding = Crowding(0, 0, 0, FIRST_PATIENCE, 0)
     if child_loses_threads:
         give_up_threads()
 

@@ -77,6 +77,16 @@ PRIMITIVE unsigned sign_bits(vfloat v) { return _mm512_movepi32_mask((X86_INT)v)
 #else
 PRIMITIVE unsigned sign_bits(vfloat v) { return _mm256_movemask_ps(v); }
 #endif
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+PRIMITIVE unsigned sign_bits(vfloat v) {
+    return (unsigned)vaddvq_s32((int32x4_t)(((vint)v >> 31) & (vint){1, 2, 4, 8}));
+}
+PRIMITIVE vfloat fma_floats(vfloat a, vfloat b, vfloat c) { return vfmaq_f32(c, a, b); }
+PRIMITIVE vdouble fma_doubles(vdouble a, vdouble b, vdouble c) { return vfmaq_f64(c, a, b); }
+PRIMITIVE vdouble min_doubles(vdouble a, vdouble b) { return vbslq_f64(vcltq_f64(a, b), a, b); }
+PRIMITIVE vint min_ints(vint a, vint b) { return vminq_s32(a, b); }
+PRIMITIVE vint max_ints(vint a, vint b) { return vmaxq_s32(a, b); }
 #else
 PRIMITIVE unsigned sign_bits(vfloat v) {
     vint bits = ((vint)v < 0) & (vint){1, 2, 4, 8};
@@ -106,6 +116,16 @@ enum { CODE_LIMIT = 90 };
 PRIMITIVE vint add_byte_products(vint sums, vint a, vint b) {
     X86_INT pairs = _mm256_maddubs_epi16((X86_INT)a, (X86_INT)b);
     return sums + (vint)_mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
+}
+#elif defined(__aarch64__)
+enum { CODE_LIMIT = 63 }; /* so that `a` fits in signed bytes too */
+PRIMITIVE vint add_byte_products(vint sums, vint a, vint b) {
+#ifdef __ARM_FEATURE_DOTPROD
+    return vdotq_s32(sums, (int8x16_t)a, (int8x16_t)b);
+#else
+    int16x8_t low = vmull_s8(vget_low_s8((int8x16_t)a), vget_low_s8((int8x16_t)b));
+    return vpadalq_s16(sums, vpaddq_s16(low, vmull_high_s8((int8x16_t)a, (int8x16_t)b)));
+#endif
 }
 #else
 enum { CODE_LIMIT = 90 };

@@ -18,7 +18,7 @@ from birch._core.base.runtime cimport (
     CACHE_LINE, INTERRUPTED, NO_MEMORY, OK, allocate, interrupted, reallocate, release, threads_for,
 )
 from birch._core.base.vector cimport (
-    FLOAT_LANES, any_bits, load_ints, lowest_bit, spread_int, store_ints, vint,
+    FLOAT_LANES, any_bits, load_ints, lowest_bit, prefetch, spread_int, store_ints, vint,
 )
 from birch._core.geometry.counts cimport WORD_BITS, count_common, group_of, tanimoto_distance
 from birch._core.search.targets cimport consider, load_target, row_of
@@ -32,6 +32,7 @@ cdef enum:
     # A task's rows share each tile while it is in cache, and their lists stay there too.
     TASK_ROWS = 2048
     TASK_COLUMNS = 1 << 16
+    FEWEST_TO_FETCH = 64
     STALE = 255
 
 cdef double STRETCH_WORK = 3e8  # columns added, between two looks for Ctrl-C
@@ -251,13 +252,20 @@ cdef void search_tiles(
 ) noexcept nogil:
     cdef int32_t live[FLOAT_LANES]
     cdef const Tile* tile
-    cdef Py_ssize_t index, first, i
+    cdef const char* coming
+    cdef Py_ssize_t index, first, i, line
+    # The rows share out the fetching of the next tile, if they will read most of it.
+    cdef Py_ssize_t n_lines = targets.n_features * WORD_BITS * (LANES // 8) // CACHE_LINE
+    cdef Py_ssize_t share = n_lines // n_rows + 1 if n_rows >= FEWEST_TO_FETCH else 0
     for index in range((targets.count - 1) // LANES + 1):
         tile, first = tile_at(columns, index), index * LANES
         memset(live, 0 if targets.count - first < LANES else 255, sizeof(live))
         for i in range(targets.count - first if targets.count - first < LANES else 0):
             set_lane(live, i)
+        coming = <const char*>tile_at(columns, min(index + 1, columns.n_tiles - 1))
         for i in range(n_rows):
+            for line in range(i * share, min((i + 1) * share, n_lines)):
+                prefetch(coming + line * CACHE_LINE)
             if query.squares[start + i] == 0 or (probes[i].n_set == 0 < tile.least):
                 continue
             if max(probes[i].n_set, tile.most // 4) < 1 << (FEW_DIGITS - 1):
