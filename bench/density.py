@@ -7,20 +7,11 @@ import sys
 import tracemalloc
 
 import numpy as np
+from benchmarks.workloads import shapes
 from many_clusters import timed
-from sklearn.datasets import make_circles, make_moons
 from sklearn.metrics import adjusted_rand_score
 
 from birch import BirchHDBSCAN, CFTree
-
-
-def shapes(n_rows, seed=0):
-    rng, n_each = np.random.default_rng(seed), n_rows * 19 // 40
-    moons, moon = make_moons(n_each, noise=0.05, random_state=seed)
-    rings, ring = make_circles(n_each, noise=0.04, factor=0.5, random_state=seed)
-    noise = rng.uniform([-2, -2], [6, 2], (n_rows - 2 * n_each, 2))
-    X, order = np.vstack([moons, rings + np.array([4, 0]), noise]), rng.permutation(n_rows)
-    return X[order], np.r_[moon, ring + 2, np.full(len(noise), -1)][order]
 
 
 def agreement(y, labels):

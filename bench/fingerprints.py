@@ -6,11 +6,11 @@ fingerprints are made beside it. Each fit has a process of its own, for its peak
 
 import resource
 import sys
+import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
-from many_clusters import timed
 
 
 def fingerprints_of(path):
@@ -23,22 +23,25 @@ def fingerprints_of(path):
     return path.with_suffix(".npy")
 
 
-def ours(X, bound):
+def ours(bound):
     from birch import BirchTanimoto
 
-    model, seconds = timed(lambda: BirchTanimoto(bound).fit(X))
-    return seconds, model.n_clusters_
+    return BirchTanimoto(bound), lambda model: model.n_clusters_
 
 
-def bblean(X, bound):
+def bblean(bound):
     from bblean import BitBirch
 
     peer = BitBirch(threshold=bound, branching_factor=254, merge_criterion="diameter")
-    return timed(lambda: peer.fit(X))[1], len(peer.get_cluster_mol_ids())
+    return peer, lambda model: len(model.get_cluster_mol_ids())
 
 
 def measure(fit, path, bound):
-    return *fit(np.load(path), bound), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    (model, count), X = fit(bound), np.load(path)
+    start = time.perf_counter()
+    model.fit(X)
+    seconds = time.perf_counter() - start
+    return seconds, count(model), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
 
 if __name__ == "__main__":

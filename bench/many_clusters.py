@@ -9,28 +9,11 @@ import time
 import tracemalloc
 
 import numpy as np
+from benchmarks.workloads import embeddings
 
 import birch
 
 WIDTH, PART = 256, 50_000
-
-
-def unit(X):
-    return X / np.linalg.norm(X, axis=1, keepdims=True)
-
-
-def embeddings(n_rows, rows_per_item=4, seed=0):
-    """Return the rows and their items. Topics and items span 48 dimensions, and the noise all."""
-    rng, n_items = np.random.default_rng(seed), n_rows // rows_per_item
-    axes = np.linalg.qr(rng.standard_normal((WIDTH, 48)))[0].T.astype(np.float32)
-    topics = unit(rng.standard_normal((n_rows // 1000, 48)))
-    offsets = unit(rng.standard_normal((n_items, 48)))
-    items = unit(topics[rng.integers(len(topics), size=n_items)] + 0.8 * offsets).astype(np.float32)
-    y, X = rng.permutation(n_rows) % n_items, np.empty((n_rows, WIDTH), np.float32)
-    for start in range(0, n_rows, PART):
-        rows = items[y[start : start + PART]] @ axes
-        X[start : start + PART] = unit(rows + 0.014 * rng.standard_normal(rows.shape, np.float32))
-    return X, y
 
 
 def timed(job):

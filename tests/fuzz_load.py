@@ -91,12 +91,16 @@ def exercise(model, rng):
         return
     tree.validate()
     if tree.n_features == 2:
-        tree.insert(X)
+        tree.insert(X := X > 0 if tree.metric == "tanimoto" else X)
     tree.merge(tree)
     tree.condense(3).validate()
     # A forged model may be nonsense, but it must fail in Python and not in the core.
+    for question in "score", "predict", "outlier_scores", "describe", "representatives":
+        with contextlib.suppress(Exception):
+            getattr(model, question)(X)
     with contextlib.suppress(Exception):
-        model.score(X)
+        model.dbscan_clustering(1.0)
+    with contextlib.suppress(Exception):
         model.n_init, model.verbose = 1, False  # a forged count could ask for years of work
         model.partial_fit(X)
 

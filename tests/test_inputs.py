@@ -186,3 +186,9 @@ def test_feature_names_are_kept_and_checked(name, frame):
     assert list(model.feature_names_in_) == ["a", "b", "c"]
     with pytest.raises(ValueError, match="feature names"):
         model.predict(frame(dict(reversed(COLUMNS.items()))))
+
+
+def test_sparse_rows_whose_means_would_not_fit_are_refused_at_once():
+    hashed = scipy.sparse.eye(5000, 2**20, format="csr")
+    with pytest.raises(ValueError, match="24 GiB"):
+        birch.Birch().fit(hashed)

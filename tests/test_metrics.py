@@ -190,3 +190,11 @@ def test_given_centres_are_rows_of_the_metric():
     X, y = directions()
     model = birch.BirchKMeans(5, init=X[np.unique(y, return_index=True)[1]], metric="cosine")
     assert_array_equal(model.fit_predict(X), y)
+
+
+@pytest.mark.parametrize("absorption", ["auto", "radius", "diameter", "intercluster", "variance"])
+@pytest.mark.parametrize(("metric", "threshold"), [("cosine", 0.01), ("geographic", 500)])
+def test_heavy_entries_on_the_sphere_can_be_condensed_to_one(rng, metric, threshold, absorption):
+    tree = birch.CFTree(2, metric=metric, threshold=threshold, absorption=absorption)
+    tree.insert(rng.normal(20, 6, (3000, 2)))
+    assert tree.condense(1).subclusters().weights == 3000

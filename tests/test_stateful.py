@@ -56,6 +56,11 @@ class TreeMachine(RuleBasedStateMachine):
         self.tree.merge(other)
         self.rows = np.vstack([self.rows, rows])
 
+    @rule(factor=st.sampled_from([1, 0.9, 0.5]))
+    def fade(self, factor):
+        self.tree.fade(factor)
+        self.rows[:, 2] *= factor
+
     @rule(size=st.integers(1, 40))
     def condense(self, size):
         self.tree = self.tree.condense(size)
@@ -72,7 +77,8 @@ class TreeMachine(RuleBasedStateMachine):
     def holds_the_rows(self):
         self.tree.validate()
         X, weights, total = self.rows[:, :2], self.rows[:, 2], held(self.tree)
-        assert (self.tree.n_samples, total.weights[0]) == (len(X), weights.sum())
+        assert self.tree.n_samples == len(X)
+        assert_allclose(total.weights[0], weights.sum(), rtol=1e-12)
         assert_allclose(total.means[0], np.average(X, 0, weights), atol=1e-9)
         assert_allclose(total.covariances[0], np.cov(X.T, aweights=weights, bias=True), atol=1e-9)
 

@@ -4,9 +4,11 @@ import os
 from functools import partial
 
 import numpy as np
-from sklearn.datasets import load_sample_image
+from sklearn.datasets import load_sample_image, make_circles, make_moons
 
 from birch import ClusterFeatures, datasets
+
+_WIDTH, _PART = 256, 50_000
 
 
 def cases(*names):
@@ -41,6 +43,34 @@ def unit_vectors(n, d, k):
     X = gaussians(n, 24, k, np.float32)[0] @ rng.standard_normal((24, d), dtype=np.float32)
     X += 8 * rng.standard_normal((n, d), dtype=np.float32)
     return X / np.linalg.norm(X, axis=1, keepdims=True), k
+
+
+def unit(X):
+    return X / np.linalg.norm(X, axis=1, keepdims=True)
+
+
+def embeddings(n_rows, rows_per_item=4, seed=0):
+    """Return the rows and their items. Topics and items span 48 dimensions, and the noise all."""
+    rng, n_items = np.random.default_rng(seed), n_rows // rows_per_item
+    axes = np.linalg.qr(rng.standard_normal((_WIDTH, 48)))[0].T.astype(np.float32)
+    topics = unit(rng.standard_normal((n_rows // 1000, 48)))
+    offsets = unit(rng.standard_normal((n_items, 48)))
+    items = unit(topics[rng.integers(len(topics), size=n_items)] + 0.8 * offsets).astype(np.float32)
+    y, X = rng.permutation(n_rows) % n_items, np.empty((n_rows, _WIDTH), np.float32)
+    for start in range(0, n_rows, _PART):
+        rows = items[y[start : start + _PART]] @ axes
+        X[start : start + _PART] = unit(rows + 0.014 * rng.standard_normal(rows.shape, np.float32))
+    return X, y
+
+
+def shapes(n_rows, seed=0):
+    """Two moons, two rings and 5% of uniform noise, with their labels."""
+    rng, n_each = np.random.default_rng(seed), n_rows * 19 // 40
+    moons, moon = make_moons(n_each, noise=0.05, random_state=seed)
+    rings, ring = make_circles(n_each, noise=0.04, factor=0.5, random_state=seed)
+    noise = rng.uniform([-2, -2], [6, 2], (n_rows - 2 * n_each, 2))
+    X, order = np.vstack([moons, rings + np.array([4, 0]), noise]), rng.permutation(n_rows)
+    return X[order], np.r_[moon, ring + 2, np.full(len(noise), -1)][order]
 
 
 # Named by rows, features and clusters.

@@ -23,6 +23,8 @@ from birch._summary.tree import CFTree
 
 # Below these, products of weights and squared distances vanish in float64.
 _SMALLEST_SCALE, _SMALLEST_WEIGHT = 1e-120, 1e-50
+_BYTES_PER_VALUE = 12  # in pages that are two thirds full
+_MOST_HIDDEN_BYTES = 1 << 32
 
 
 class Model(Protocol):
@@ -163,6 +165,16 @@ def checked_subclusters(features: ClusterFeatures) -> ClusterFeatures:
     return features
 
 
+def _check_means_fit(n_entries: int, n_features: int) -> None:
+    """Sparse rows hide how large their dense means are."""
+    if (size := _BYTES_PER_VALUE * n_entries * n_features) > _MOST_HIDDEN_BYTES:
+        raise ValueError(
+            f"The means of {n_entries:,} subclusters of {n_features:,} features are dense: "
+            f"about {size / 2**30:.0f} GiB. Reduce the features, with TruncatedSVD say, or set "
+            "max_subclusters or memory_limit."
+        )
+
+
 def new_tree(method: Method, given: dict[str, Any], first: Rows, **outlook: Any) -> CFTree:
     """Resolve the options whose "auto" depends on what is to be done with the tree."""
     options = dict(given)
@@ -176,6 +188,8 @@ def new_tree(method: Method, given: dict[str, Any], first: Rows, **outlook: Any)
         if has_own_nodes:
             budget.pop("branching_factor", None)
         options |= budget
+        if first.is_sparse and budget:
+            _check_means_fit(min(budget["max_subclusters"], first.n_rows), n_features)
     adjusted = getattr(method, "adjusted_options", None)
     return CFTree(n_features, **(adjusted(options, n_features) if adjusted else options))
 

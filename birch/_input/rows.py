@@ -77,8 +77,12 @@ class Rows:
         """Return the columns as a frame of the rows' own library, or else as they are."""
         return self._source.frame_of(columns)
 
+    @property
+    def is_sparse(self) -> bool:
+        return isinstance(self._source, Sparse)
+
     def refuse_sparse(self, owner: str) -> None:
-        if isinstance(self._source, Sparse):
+        if self.is_sparse:
             raise TypeError(
                 f"Sparse input is not supported by {owner}. Use X.toarray(), or insert X into a "
                 "CFTree and call fit_tree."

@@ -168,6 +168,7 @@ def _restore_nodes(
         and len(counts) <= plan["max_outlier_pages" if outliers else "max_pages"]
         and counters["n_samples"] < py_tree.MOST_SAMPLES
         and counters["age"] <= (plan["block_rows"] if handle.options["half_life"] > 0 else 0)
+        and (outliers or not counters["has_ended"] or len(entries) <= plan["max_entries"])
         and counters["height"] <= _MOST_LEVELS
         and _describe_a_tree(counts, counters["height"], len(entries), plan)
     ):

@@ -98,11 +98,12 @@ cdef int available_threads(int requested) noexcept nogil:
 
 cdef int uncrowded_threads(int available) noexcept nogil:
     cdef double now = omp_get_wtime(), elapsed = now - crowding.window_start
+    cdef bint is_first = crowding.window_start == 0
     cdef long count
     if elapsed >= WINDOW:
         count = count_preemptions() - crowding.n_preemptions
         crowding.window_start, crowding.n_preemptions = now, crowding.n_preemptions + count
-        if count >= FEWEST_PREEMPTIONS and count > CROWDED_RATE * elapsed and elapsed < now:
+        if count >= FEWEST_PREEMPTIONS and count > CROWDED_RATE * elapsed and not is_first:
             if available >> crowding.halvings > 1:
                 crowding.halvings += 1
                 crowding.patience = min(2 * crowding.patience, MOST_PATIENCE)

@@ -8,7 +8,7 @@ from libc.stdint cimport int32_t
 
 from birch._core.base.vector cimport DOUBLE_LANES
 from birch._core.geometry.features cimport MEAN, SSE, WEIGHT, Shape
-from birch._core.geometry.kinds cimport BALANCED, D0, D1, RADIUS, SPHERICAL, Absorption
+from birch._core.geometry.kinds cimport BALANCED, BY_CHORD, D0, D1, RADIUS, SPHERICAL, Absorption
 from birch._core.geometry.measures cimport Cost, cost_of, distance_behind, is_over_cap
 from birch._core.geometry.tables cimport measure_from, squares_among
 
@@ -94,6 +94,8 @@ cdef void pair_features(Partners partners, Pairing pairing, Measure kind) noexce
             pair_by_width(partners, pairing, BALANCED, pairing.n_features)
         elif kind == RADIUS:
             pair_by_width(partners, pairing, RADIUS, pairing.n_features)
+        elif kind == BY_CHORD:
+            pair_by_width(partners, pairing, BY_CHORD, pairing.n_features)
         else:
             pair_features(partners, pairing, distance_behind(kind))
     elif kind == D0 or kind == D1:
