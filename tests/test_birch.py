@@ -166,3 +166,10 @@ def test_float32_in_gives_float32_out():
     outputs = model.cluster_centers_, model.subcluster_centers_, model.transform(X)
     assert {output.dtype for output in outputs} == {np.dtype(np.float32)}
     assert model.partial_fit(X.astype(np.float64) * 1e60).cluster_centers_.dtype == np.float64
+
+
+def test_a_small_fit_shows_the_whole_dendrogram_though_it_did_not_need_it():
+    X = blobs(900, 2, 2)[0]
+    model = Birch(n_clusters=2).fit(X)
+    assert model._model().hierarchy.is_put_off
+    assert_array_equal(model.linkage_matrix_, Birch(refine_passes=0).fit(X).linkage_matrix_)

@@ -166,7 +166,7 @@ def test_what_does_not_go_together_is_refused():
         "latitude and longitude": lambda: birch.CFTree(3, metric="geographic"),
         "metric must be": lambda: birch.Birch(metric="manhattan").fit([[1.0]]),
         "only if metric": lambda: tree.merge(birch.CFTree(3, metric="cosine")),
-        "Euclidean tree": lambda: birch.BirchGaussianMixture().fit_tree(tree),
+        "metric is euclidean": lambda: birch.BirchGaussianMixture().fit_tree(tree),
     }
     for message, call in calls.items():
         with pytest.raises(ValueError, match=message):

@@ -21,8 +21,8 @@ from birch._summary.features import ClusterFeatures
 from birch._summary.tree import CFTree
 
 # What condense_to="auto" leaves for the linkage. Refinement repairs a coarse start, so it can do
-# with few entries; but up to the paper's 1,000 there is little time to save. To find a count
-# takes several entries for each of an unknown number of clusters.
+# with few entries; but up to the paper's 1,000 the dendrogram that is shown is the whole one.
+# To find a count takes several entries for each of an unknown number of clusters.
 _REFINED_ENTRIES, _UNREFINED_ENTRIES, _COUNTED_ENTRIES = 256, 4096, 16_384
 _NEVER_CONDENSED = 1000
 _COUNTED_SUBCLUSTERS = 4096  # the budget for n_clusters="auto": it shows up to 1,000 groups or so
@@ -174,6 +174,8 @@ class Agglomeration:
         fine = self._without_noise(subclusters, tree)
         entries, merges = self._start(tree, fine, fine is subclusters, n_threads)
         labels, hierarchy = self._cut(entries, merges, tree.n_samples)
+        if entries is not fine and self._entry_limit(len(fine)) is None and self.follows:
+            hierarchy = Hierarchy(fine, is_put_off=True)
         if self._is_refined and labels.max() >= 0:
             run = improve(fine, entries.grouped(labels), n_threads)
             entries, labels = fine, in_metric(run, fine, tree.metric, n_threads).labels
@@ -206,13 +208,13 @@ class Agglomeration:
     ) -> tuple[ClusterFeatures, np.ndarray | None]:
         """Phase 2: return the entries for phase 3, and the dendrogram if a linkage makes one."""
         limit, entries = self._entry_limit(len(fine)), fine
+        may_pool = is_whole_tree and self.follows and _checks.is_auto(self.condense_to)
+        most_pools = limit or _REFINED_ENTRIES
+        if may_pool and self.linkage == "ward" and len(fine) > most_pools:
+            start = _start_from_leaves(tree, fine, self.n_clusters, most_pools, n_threads)
+            if start is not None:
+                return start
         if limit is not None and len(fine) > limit:
-            is_ward = self.linkage == "ward" and _checks.is_integer(self.n_clusters)
-            may_pool = is_whole_tree and self._is_refined and _checks.is_auto(self.condense_to)
-            if is_ward and may_pool:
-                start = _start_from_leaves(tree, fine, self.n_clusters, limit, n_threads)
-                if start is not None:
-                    return start
             coarse = self._without_noise(tree.condense(limit).subclusters(), tree)
             # Ties, or outliers set aside, can take a tree far below the size that it aimed at.
             entries = coarse if self.expected_clusters <= len(coarse) <= len(fine) else fine

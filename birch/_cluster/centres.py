@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from birch._cluster import dendrogram
 from birch._cluster.labelling import CentreModel, Placed, costs_of
 from birch._cluster.nearest import nearest, nearest_with_squares
 from birch._cluster.numbering import distinct_labels
@@ -20,9 +21,16 @@ class Hierarchy:
     """What phase 3 of Birch saw and did."""
 
     features: ClusterFeatures | None = None
-    merges: np.ndarray | None = None
+    known_merges: np.ndarray | None = None
     clusterer: Any = None
     gap_strength: float | None = None
+    is_put_off: bool = False  # Ward's dendrogram of the features is made when it is first read
+
+    @cached_property
+    def merges(self) -> np.ndarray | None:
+        if self.is_put_off and self.features is not None:
+            return dendrogram.linkage_matrix(self.features, "ward", 1)
+        return self.known_merges
 
 
 @dataclass(frozen=True, eq=False)

@@ -160,7 +160,7 @@ def _restore_centres(state: Mapping[str, Any], d: int, metric: str) -> Centres:
         n_iter=state["n_iter"],
         hierarchy=Hierarchy(
             features=state["linkage_features"],
-            merges=state["linkage_matrix"],
+            known_merges=state["linkage_matrix"],
             clusterer=state["clusterer"],
             gap_strength=state["gap_strength"],
         ),
