@@ -168,7 +168,8 @@ def insert_bits(cftree, const unsigned char[:, ::1] rows):
     cdef int64_t[::1] joined = np.empty(len(rows), np.int64), nearest = np.empty_like(joined)
     if status := api.insert_bits(tree, &rows[0, 0], len(rows), &joined[0]):
         return status
-    assert api.snapshot_new(tree, &snapshot) == api.statistics(snapshot, &about, sizeof(about)) == 0
+    assert api.snapshot_new(tree, &snapshot) == 0
+    assert api.statistics(snapshot, &about, sizeof(about)) == 0
     cdef unsigned char[:, ::1] centroids = np.empty((about.n_subclusters, rows.shape[1]), np.uint8)
     cdef int64_t[::1] sizes = np.empty(about.n_subclusters, np.int64)
     cdef double[::1] similarities = np.empty(about.n_subclusters)
