@@ -3,36 +3,23 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from birch._cluster.centres import Centres, TreeCentres
 from birch._cluster.labelling import CentreModel, distances_to
-from birch._estimators.base import TreeEstimator
 from birch._estimators.members import MembersMixin
-from birch._summary.features import ClusterFeatures
+from birch._estimators.partitions import PartitionEstimator
 
 
 class CentreEstimator(
     ClassNamePrefixFeaturesOutMixin,
     TransformerMixin,
-    ClusterMixin,
     MembersMixin,
-    TreeEstimator[Centres | TreeCentres],
+    PartitionEstimator[Centres | TreeCentres],
 ):
-    # ClusterMixin's own version would need compute_labels, and takes no weights by position.
-    fit_predict = TreeEstimator.fit_predict
-
     @property
     def cluster_centers_(self) -> np.ndarray:
         return self._clustered().shown_means
-
-    @property
-    def clusters_(self) -> ClusterFeatures:
-        return self._shown(self._model().clusters)
-
-    @property
-    def n_clusters_(self) -> int:
-        return self._model().n_clusters
 
     @property
     def inertia_(self) -> float:
@@ -41,10 +28,6 @@ class CentreEstimator(
     @property
     def subcluster_centers_(self) -> np.ndarray:
         return self._whole().shown_subcluster_means
-
-    @property
-    def subcluster_labels_(self) -> np.ndarray:
-        return self._model(is_whole=True).subcluster_labels
 
     def _landmarks(self, model: CentreModel) -> np.ndarray:
         """Return the points to which `transform` measures."""

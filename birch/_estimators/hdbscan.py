@@ -3,16 +3,14 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClusterMixin
 
 from birch import _checks
 from birch._cluster.density.method import DensityClustering
 from birch._cluster.density.model import Density, Whereabouts
-from birch._estimators.base import TreeEstimator
-from birch._summary.features import ClusterFeatures
+from birch._estimators.partitions import PartitionEstimator
 
 
-class BirchHDBSCAN(ClusterMixin, TreeEstimator[Density]):
+class BirchHDBSCAN(PartitionEstimator[Density]):
     """HDBSCAN on the subclusters of a CF-tree: clusters of any shape and number, and noise.
 
     While each distinct row has a subcluster to itself, the labels are those of
@@ -69,7 +67,6 @@ absorption, covariance, merge_refinement, delay_split, outlier_weight_ratio, hal
 
     __module__ = "birch"  # where pickles look for it
     _method_type = DensityClustering
-    fit_predict = TreeEstimator.fit_predict  # as in CentreEstimator
 
     def __init__(
         self,
@@ -107,20 +104,8 @@ absorption, covariance, merge_refinement, delay_split, outlier_weight_ratio, hal
         return self._model().outlier_scores_at(self._labelled_rows())
 
     @property
-    def n_clusters_(self) -> int:
-        return self._model().n_clusters
-
-    @property
     def min_cluster_size_(self) -> float:
         return self._model().min_cluster_size
-
-    @property
-    def clusters_(self) -> ClusterFeatures:
-        return self._shown(self._model().clusters)
-
-    @property
-    def subcluster_labels_(self) -> np.ndarray:
-        return self._model().subcluster_labels
 
     @property
     def condensed_tree_(self) -> np.ndarray:

@@ -3,21 +3,19 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClusterMixin
 
 from birch import _checks
 from birch._cluster.fingerprints.method import Similarity
 from birch._cluster.fingerprints.model import Fingerprints
-from birch._estimators.base import TreeEstimator
 from birch._estimators.describing import describe_fingerprints
 from birch._estimators.members import MembersMixin
+from birch._estimators.partitions import PartitionEstimator
 from birch._input.columns import Columns
 from birch._input.sources import ArraySource
-from birch._summary.bits import BitFeatures
 from birch._summary.tree import CFTree
 
 
-class BirchTanimoto(ClusterMixin, MembersMixin, TreeEstimator[Fingerprints]):
+class BirchTanimoto(MembersMixin, PartitionEstimator[Fingerprints]):
     """BIRCH for binary rows, such as molecular fingerprints, under the Tanimoto similarity.
 
     A row goes to the cluster with the most similar centroid. It joins that if the cluster's mean
@@ -66,7 +64,6 @@ class BirchTanimoto(ClusterMixin, MembersMixin, TreeEstimator[Fingerprints]):
     __module__ = "birch"  # where pickles look for it
     _method_type = Similarity
     _metrics = ("tanimoto",)
-    fit_predict = TreeEstimator.fit_predict  # as in CentreEstimator
 
     def __init__(
         self,
@@ -83,10 +80,6 @@ class BirchTanimoto(ClusterMixin, MembersMixin, TreeEstimator[Fingerprints]):
         self._keep(locals())
 
     @property
-    def clusters_(self) -> BitFeatures:
-        return self._model().clusters
-
-    @property
     def cluster_centers_(self) -> np.ndarray:
         return self.clusters_.centroids
 
@@ -97,14 +90,6 @@ class BirchTanimoto(ClusterMixin, MembersMixin, TreeEstimator[Fingerprints]):
     @property
     def cluster_similarities_(self) -> np.ndarray:
         return self.clusters_.similarities.copy()
-
-    @property
-    def n_clusters_(self) -> int:
-        return self._model().n_clusters
-
-    @property
-    def subcluster_labels_(self) -> np.ndarray:
-        return self._model().subcluster_labels
 
     @property
     def min_similarity_(self) -> float:

@@ -1,13 +1,14 @@
 """The features of binary rows."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from birch._core.bindings.py_bits import CENTROID_COLUMN, POINTER_COLUMN
+from birch._summary.table import FeatureTable
 
 
-class BitFeatures:
+class BitFeatures(FeatureTable):
     """Groups of binary rows: what a tree with ``metric="tanimoto"`` gives as its features.
 
     Indexing by an integer, a slice, a mask or a list gives another ``BitFeatures``.
@@ -29,12 +30,6 @@ class BitFeatures:
 
     def _like(self, table: np.ndarray) -> Self:
         return type(self)(table, self.n_features)
-
-    def __len__(self) -> int:
-        return len(self._table)
-
-    def __getitem__(self, index: Any) -> Self:
-        return self._like(self._table[np.atleast_1d(np.arange(len(self))[index])])
 
     def __repr__(self) -> str:
         return (

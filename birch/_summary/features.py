@@ -9,6 +9,7 @@ from birch import _checks
 from birch._core.bindings import py_arrays
 from birch._core.bindings.py_arrays import COVARIANCE_CODES, DISTANCE_CODES
 from birch._input.rows import Rows, as_matrix
+from birch._summary.table import FeatureTable
 
 COVARIANCES = tuple(COVARIANCE_CODES)
 _MEAN = 2  # the first column of the mean, after the weight and the scalar S
@@ -45,7 +46,7 @@ def _check_matrices(sse: np.ndarray) -> np.ndarray:
     return sse
 
 
-class ClusterFeatures:
+class ClusterFeatures(FeatureTable):
     """Cluster features (n, μ, S), one per entry: a weight, a mean and summed squared deviations.
 
     Indexing by an integer, a slice, a mask or a list gives another ``ClusterFeatures``.
@@ -136,12 +137,6 @@ class ClusterFeatures:
         if len(kinds) != 1:
             raise ValueError("The features must have one width, one covariance and one metric.")
         return cls._wrap(np.concatenate([part._table for part in parts]), *kinds.pop())
-
-    def __len__(self) -> int:
-        return len(self._table)
-
-    def __getitem__(self, index: Any) -> Self:
-        return self._like(self._table[np.atleast_1d(np.arange(len(self))[index])])
 
     def __repr__(self) -> str:
         return (
