@@ -108,8 +108,7 @@ class Fit(Generic[M]):
                 checked_subclusters(self.tree._on_points()._by_number())
             model = TreeCentres(self.tree, self.tree._handle.revision)
             return replace(self, model=model, labels=None, numbering=None)
-        tree = self.tree._on_points()
-        model = method.fit(tree, checked_subclusters(tree.subclusters()), n_threads, rereading)
+        model = fresh_model(self.tree, method, n_threads, rereading)
         model, numbering = numbered(model, repr(method), self.numbering, n_threads)
         anchor = Anchor(numbering.method, model.start) if getattr(method, "follows", 0) else None
         return replace(self, model=model, labels=None, numbering=numbering, anchor=anchor)
@@ -152,6 +151,13 @@ class Fit(Generic[M]):
         """Return a copy in the precision of the rows, which users may change as they like."""
         dtype = np.float32 if self.columns.is_float32 else np.float64
         return np.array(features._shown_in(self.tree.metric).means, dtype, order="C")
+
+
+def fresh_model(
+    tree: CFTree, method: Method, n_threads: int, rereading: Rereading | None = None
+) -> Any:
+    tree = tree._on_points()
+    return method.fit(tree, checked_subclusters(tree.subclusters()), n_threads, rereading)
 
 
 def checked_subclusters(features: ClusterFeatures) -> ClusterFeatures:

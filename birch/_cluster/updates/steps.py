@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from birch._cluster.fit import Anchor, Fit, checked_subclusters
+from birch._cluster.fit import Anchor, Fit, fresh_model
 from birch._cluster.mixture.model import Mixture
 from birch._cluster.numbering import Numbering, numbered
 from birch._cluster.updates.following import followed
@@ -24,8 +24,7 @@ def _power_within(value: float) -> int:
 
 
 def _clustered(tree: CFTree, method: Any, anchor: Anchor | None, n_threads: int) -> Any:
-    tree = tree._on_points()
-    fresh = method.fit(tree, checked_subclusters(tree.subclusters()), n_threads, None)
+    fresh = fresh_model(tree, method, n_threads)
     if anchor is None or anchor.method != repr(method):
         return fresh
     return followed(method, fresh, anchor.start, n_threads)
