@@ -74,10 +74,14 @@ class Density:
     def locate(self, rows: Rows) -> Whereabouts:
         return Whereabouts(*map(np.concatenate, zip(*self._locate(rows), strict=True)))
 
+    @cached_property
+    def _squared_reaches(self) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            return np.square(self.fates["reach"])
+
     def labels_at(self, places: Whereabouts) -> np.ndarray:
         labels = self.subcluster_labels.take(places.entries)
-        with np.errstate(over="ignore"):
-            labels[places.squares > np.square(self.fates["reach"]).take(places.entries)] = -1
+        labels[places.squares > self._squared_reaches.take(places.entries)] = -1
         return labels
 
     def predict(self, rows: Rows) -> np.ndarray:
