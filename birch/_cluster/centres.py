@@ -132,9 +132,17 @@ class TreeCentres(CentreModel):
         return float(self.clusters._shown_in(self.metric).sse.sum())
 
     def place(self, rows: Rows, with_squares: bool, out: Any = None) -> Iterator[Placed]:
+        joined = rows.joined if rows.n_rows == self.tree.n_samples else None
+        # A row that is alone in its subcluster is that one's centre, and needs no search.
+        is_asked = None if joined is None else np.bincount(joined)[joined] > 1
         for chunk in rows.chunks():
             labels = np.empty(len(chunk.X), dtype=np.intp) if out is None else out[chunk.span]
-            labels[:], squares = self.tree._nearest(chunk.X, rows.n_threads, rows.n_rows)
+            squares, asked = np.zeros(len(labels)), np.s_[:]
+            if joined is not None and is_asked is not None:
+                labels[:], asked = joined[chunk.span], is_asked[chunk.span]
+            labels[asked], squares[asked] = self.tree._nearest(
+                chunk.X[asked], rows.n_threads, rows.n_rows
+            )
             yield Placed(chunk, labels, squares)
 
     def nearest_subclusters(self, rows: Rows) -> np.ndarray:

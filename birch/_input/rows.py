@@ -47,7 +47,7 @@ class Rows:
         self.n_threads = n_threads
         self.name = "X"  # in messages
         self.metric = "euclidean"  # under the others, chunks hold points on the sphere, or words
-        self.joined: np.ndarray | None = None  # a tree of bits tells it each row's subcluster
+        self.joined: np.ndarray | None = None  # if set, a tree writes each row's subcluster
         self.is_checked = False
         self.listeners: list[Callable[[Chunk], Any]] = []
         self._weights = None if sample_weight is None else _open_weights(sample_weight, self.n_rows)

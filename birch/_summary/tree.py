@@ -168,7 +168,7 @@ class CFTree:
     def _insert(self, rows: Rows, pauses: Pauses | None = None) -> None:
         self._accept(rows)
         self._forget_snapshot()
-        if rows.joined is None:
+        if rows.joined is None or not (self._is_numbered or self.metric == "tanimoto"):
             self._insert_chunks(rows, pauses)
             return
         self._handle.open_journal(rows.joined)

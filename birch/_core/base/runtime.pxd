@@ -26,6 +26,7 @@ cdef struct Watch:
 cdef void* allocate(Py_ssize_t count, Py_ssize_t size) noexcept nogil
 cdef void* reallocate(void* memory, Py_ssize_t count, Py_ssize_t size) noexcept nogil
 cdef void release(void* memory) noexcept nogil
+cdef Py_ssize_t touch_ahead(char* memory, Py_ssize_t size, int n_threads) noexcept nogil
 
 cdef int available_threads(int requested) noexcept nogil
 cdef int threads_for(double work, int available) noexcept nogil

@@ -4,6 +4,7 @@ import os
 
 from cpython.mem cimport PyMem_RawFree, PyMem_RawRealloc
 from cpython.pyport cimport PY_SSIZE_T_MAX
+from cython.parallel cimport prange
 from libc.stdint cimport uintptr_t
 
 
@@ -23,6 +24,7 @@ cdef extern from "Python.h":
 
 cdef enum:
     MEMORY_PAGE = 4096
+    HUGE_PAGE = 1 << 21
     FEWEST_BYTES_FOR_HUGE_PAGES = 1 << 22  # as in NumPy; they spare most page faults
 
 # Work is counted in multiply-adds.
@@ -85,6 +87,18 @@ cdef void* allocate(Py_ssize_t count, Py_ssize_t size) noexcept nogil:
 
 cdef void release(void* memory) noexcept nogil:
     PyMem_RawFree(memory)
+
+
+cdef Py_ssize_t touch_ahead(char* memory, Py_ssize_t size, int n_threads) noexcept nogil:
+    """Let each thread wait for one huge page of unused memory. Return the bytes that are ready.
+
+    The system clears memory as it is first written, which takes as long as filling it.
+    """
+    cdef Py_ssize_t at
+    size = min(size, n_threads * HUGE_PAGE)
+    for at in prange(0, size, <int>MEMORY_PAGE, num_threads=n_threads, schedule="static"):
+        memory[at] = 0
+    return size
 
 
 cdef int available_threads(int requested) noexcept nogil:

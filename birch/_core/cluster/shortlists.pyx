@@ -20,7 +20,7 @@ from birch._core.base.vector cimport (
 )
 from birch._core.geometry.features cimport square_to_row
 from birch._core.search.cells cimport (
-    Cells, fill_cells, find_homes, release_cells, shared_grid, shares_grid,
+    Cells, Filing, fill_cells, find_homes, release_cells, shared_grid, shares_grid,
 )
 from birch._core.search.frame cimport Frame, fit_frame, place_in_frame, release_frame, rounding_of
 from birch._core.search.grids cimport (
@@ -405,7 +405,8 @@ cdef Status draw_shortlists(
     if status == OK:
         search.frame.squared_reach = usual_square(&search) if search.frame.is_coded else 0
         status = fill_cells(
-            &search.cells, &search.frame, &targets, numbers, centres.count, n_threads, watch
+            &search.cells, &search.frame, &targets,
+            Filing(numbers, centres.count, NULL, centres.count), n_threads, watch,
         )
     if status == OK:
         status = run_tasks(&search, margin, lists, n_threads, watch)

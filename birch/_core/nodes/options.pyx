@@ -140,8 +140,9 @@ cdef Status plan_pages(Plan* plan, const Options* options, char* message) noexce
         branching_factor=room // (geometry.entry_bytes + LINK_BYTES),
         leaf_capacity=min(room // geometry.entry_bytes, MOST_ENTRIES),
         is_numbered=is_numbered(options), merge_refinement=options.merge_refinement != 0,
-        splits_exactly=geometry.absorption != BALANCED and not geometry.are_bits,  # as in the paper
+        splits_exactly=geometry.absorption != BALANCED,  # as in the paper
     )
+    plan.layout.splits_exactly &= not (plan.layout.is_numbered and geometry.is_wide)
     if plan.layout.is_numbered:
         plan.layout.max_pages //= plan.layout.leaf_capacity
     return OK

@@ -43,6 +43,7 @@ cdef struct Pages:
     char* arena  # the allocation, aligned
     int32_t n_allocated  # pages in the arena
     int32_t n_touched  # pages ever handed out
+    int32_t n_ready  # pages whose memory has been written to, or fewer
     int32_t n_pages  # pages in the tree
     PageId first_free
     PageId root
@@ -128,6 +129,7 @@ cdef void close_pages(Pages* pages) noexcept nogil
 cdef Status reserve_numbers(Pages* pages, int64_t count) noexcept nogil
 cdef void close_up_numbers(Pages* pages) noexcept nogil
 cdef Status reserve_pages(Pages* pages, int64_t n_more) noexcept nogil
+cdef void prepare_pages(Pages* pages, int32_t n_more, int n_threads) noexcept nogil
 cdef PageId take_page(Pages* pages, int32_t level) noexcept nogil
 cdef void free_page(Pages* pages, PageId node) noexcept nogil
 

@@ -7,6 +7,7 @@ from libc.string cimport memcpy, memmove
 
 from birch._core.base.runtime cimport (
     CACHE_LINE, NO_MEMORY, NO_ROOM, OK, available_threads, reallocate, release, threads_for,
+    touch_ahead,
 )
 from birch._core.geometry.boundary cimport copy_entries, just, work_per_entry
 
@@ -20,7 +21,7 @@ cdef Status open_pages(Pages* pages, const Geometry* geometry, Layout layout) no
     """Begin with an empty root. Whatever the status, the caller closes the pages."""
     pages[0] = Pages(
         geometry=geometry[0], layout=layout, allocation=NULL, arena=NULL, n_allocated=0,
-        n_touched=0, n_pages=0, first_free=NO_PAGE, root=NO_PAGE, n_entries=0,
+        n_touched=0, n_ready=0, n_pages=0, first_free=NO_PAGE, root=NO_PAGE, n_entries=0,
         numbers=Numbers(NULL, NULL, 0, 0),
     )
     cdef Status status = reserve_pages(pages, 1)
@@ -48,7 +49,7 @@ cdef Status copy_pages(Pages* copy, const Pages* pages, int n_threads) noexcept 
     cdef int64_t n_pages = pages.n_touched + <int64_t>pages.n_touched // SPARE_PART
     cdef PageId node
     copy[0] = pages[0]
-    copy.allocation, copy.arena, copy.n_allocated = NULL, NULL, 0
+    copy.allocation, copy.arena, copy.n_allocated, copy.n_ready = NULL, NULL, 0, 0
     copy.numbers = Numbers(NULL, NULL, 0, pages.numbers.count)
     if resize_arena(copy, min(n_pages, pages.layout.max_pages)) != OK:
         return NO_MEMORY
@@ -107,6 +108,18 @@ cdef Status reserve_pages(Pages* pages, int64_t n_more) noexcept nogil:
     cdef int64_t n_spare = max(min(pages.n_allocated, n_doubled), pages.n_allocated // SPARE_PART)
     needed = max(needed, pages.n_allocated + n_spare)
     return resize_arena(pages, min(needed, pages.layout.max_pages))
+
+
+cdef void prepare_pages(Pages* pages, int32_t n_more, int n_threads) noexcept nogil:
+    """Share out the wait for the memory of pages that one thread is about to take."""
+    cdef Py_ssize_t stride = pages.layout.page_stride
+    cdef int32_t n_wanted = min(pages.n_pages + n_more, pages.n_allocated)
+    pages.n_ready = max(pages.n_ready, pages.n_touched)
+    while n_threads > 1 and pages.n_ready < n_wanted:
+        pages.n_ready += max(touch_ahead(
+            <char*>page_at(pages, pages.n_ready), (pages.n_allocated - pages.n_ready) * stride,
+            n_threads,
+        ) // stride, 1)
 
 
 cdef PageId take_page(Pages* pages, int32_t level) noexcept nogil:

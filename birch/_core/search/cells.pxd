@@ -26,6 +26,14 @@ cdef struct Cells:
 
     int32_t* panels
     int32_t* numbers  # of the target in each lane, or −1; also the start of the panels' allocation
+    Py_ssize_t n_lanes
+
+# The targets that go into new cells.
+cdef struct Filing:
+    const int32_t* numbers
+    Py_ssize_t count
+    float* known_keys  # by number, or NULL
+    Py_ssize_t n_unknown  # the first so many need new keys, which then become known
 
 
 cdef inline const Grid* shared_grid(const Cells* cells) noexcept nogil:
@@ -37,8 +45,8 @@ cdef inline bint shares_grid(const Cells* cells, Py_ssize_t cell) noexcept nogil
 
 
 cdef Status fill_cells(
-    Cells* cells, const Frame* frame, const Targets* targets, const int32_t* numbers,
-    Py_ssize_t count, int n_threads, Watch* watch,
+    Cells* cells, const Frame* frame, const Targets* targets, Filing filing, int n_threads,
+    Watch* watch,
 ) noexcept nogil
 cdef void release_cells(Cells* cells) noexcept nogil
 cdef void find_homes(

@@ -35,6 +35,8 @@ cdef struct Filling:
     const Targets* targets
     const int32_t* numbers
     Py_ssize_t count
+    float* known_keys
+    Py_ssize_t n_unknown
     float* keys
     int32_t* homes  # each key's cell
     int32_t* places  # of the keys, cell by cell
@@ -101,8 +103,9 @@ cdef void make_keys(const Filling* filling, Py_ssize_t task, char* scratch) noex
     cdef Py_ssize_t stop = min(first + TASK_KEYS, filling.count)
     cdef double* buffer = <double*>scratch
     cdef float* placed = <float*>(buffer + d)
-    while first < stop:
-        n_rows = min(PANEL_ROWS, stop - first)
+    cdef float* known
+    while first < min(stop, filling.n_unknown):
+        n_rows = min(PANEL_ROWS, min(stop, filling.n_unknown) - first)
         for i in range(n_rows):
             place_in_frame(
                 frame, load_target(filling.targets, filling.numbers[first + i], buffer),
@@ -110,6 +113,12 @@ cdef void make_keys(const Filling* filling, Py_ssize_t task, char* scratch) noex
             )
         project(frame, placed, n_rows, filling.keys + first * frame.stride)
         first += n_rows
+    for i in range(task * TASK_KEYS, stop if filling.known_keys != NULL else 0):
+        known = filling.known_keys + filling.numbers[i] * frame.stride
+        if i < filling.n_unknown:
+            memcpy(known, filling.keys + i * frame.stride, frame.stride * sizeof(float))
+        else:
+            memcpy(filling.keys + i * frame.stride, known, frame.stride * sizeof(float))
 
 
 cdef void house_keys(
@@ -136,7 +145,7 @@ cdef Status run_tasks(
     n_threads = threads_for(n_tasks * work, n_threads)
     while first < n_tasks:
         stop = min(first + STRETCH_TASKS * n_threads, n_tasks)
-        for task in prange(first, stop, num_threads=n_threads, schedule="static"):
+        for task in prange(first, stop, num_threads=n_threads, schedule="dynamic"):
             scratch = filling.scratch + threadid() * filling.scratch_bytes
             if cells == NULL:
                 make_keys(filling, task, scratch)
@@ -244,6 +253,7 @@ cdef Status fill_panels(Cells* cells, const Filling* filling, int n_threads) noe
     if cells.numbers == NULL:
         return NO_MEMORY
     cdef uintptr_t after = <uintptr_t>(cells.numbers + total * PANEL)
+    cells.n_lanes = total * PANEL
     cells.panels = <int32_t*>(after + -after % <uintptr_t>CACHE_LINE)
     cells.grids[count] = Grid(NULL, 1, 0)
     if frame.is_coded:
@@ -280,16 +290,18 @@ cdef Status lay_out(Cells* cells, const Frame* frame, Py_ssize_t n_keys) noexcep
 
 
 cdef Status fill_cells(
-    Cells* cells, const Frame* frame, const Targets* targets, const int32_t* numbers,
-    Py_ssize_t count, int n_threads, Watch* watch,
+    Cells* cells, const Frame* frame, const Targets* targets, Filing filing, int n_threads,
+    Watch* watch,
 ) noexcept nogil:
     """Make new cells for one or more targets. On an error they are released."""
+    cdef Py_ssize_t count = filing.count
     cdef Py_ssize_t scratch_floats = (PANEL_ROWS + 2) * max(frame.n_features, MOST_CELLS)
     cdef Py_ssize_t scratch_bytes = (scratch_floats * sizeof(float) // CACHE_LINE + 1) * CACHE_LINE
     cdef int32_t* homes = <int32_t*>allocate(count, 2 * sizeof(int32_t))
     cdef Filling filling = Filling(
-        frame, targets, numbers, count, <float*>allocate(count, frame.stride * sizeof(float)),
-        homes, homes + count, <char*>allocate(n_threads, scratch_bytes), scratch_bytes,
+        frame, targets, filing.numbers, count, filing.known_keys, filing.n_unknown,
+        <float*>allocate(count, frame.stride * sizeof(float)), homes, homes + count,
+        <char*>allocate(n_threads, scratch_bytes), scratch_bytes,
     )
     cdef Status status = lay_out(cells, frame, count)
     if filling.keys == NULL or filling.homes == NULL or filling.scratch == NULL:

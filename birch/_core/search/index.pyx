@@ -9,13 +9,13 @@ size are then filed again as one. So a target is filed about log n times, and in
 
 from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int32_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from birch._core.base.ranks cimport value_of_rank
 from birch._core.base.runtime cimport (
     NO_MEMORY, OK, allocate, available_threads, reallocate, release,
 )
-from birch._core.search.cells cimport fill_cells, release_cells
+from birch._core.search.cells cimport Cells, Filing, fill_cells, release_cells
 from birch._core.search.columns cimport release_columns, renew_columns, search_columns
 from birch._core.search.exhaustive cimport try_every_target
 from birch._core.search.frame cimport fit_frame, release_frame
@@ -42,6 +42,8 @@ cdef void clear_index(Index* index) noexcept nogil:
     release_frame(&index.frame)
     release_columns(&index.columns)
     release(index.tier_of)
+    release(index.moved)
+    release(index.keys)
     memset(index, 0, sizeof(Index))
 
 
@@ -86,56 +88,84 @@ cdef Status renew_frame(
         reach <= frame.squared_cap
     ):
         return OK
-    drop_tiers(index, 0)
-    release_frame(frame)
-    index.n_known = index.n_moved = 0
+    cdef double usual_reach = index.squared_reach
+    clear_index(index)
+    index.squared_reach = usual_reach
     cdef Status status = OK
     if reach == 0 and query.squared_bound > 0:
         status = find_reach(targets, query, &reach, n_threads, watch)
     return fit_frame(frame, targets, reach, n_threads) if status == OK else status
 
 
+cdef bint resize(void* pointer, Py_ssize_t count, Py_ssize_t size) noexcept nogil:
+    cdef void* memory = reallocate((<void**>pointer)[0], count, size)
+    if memory != NULL:
+        (<void**>pointer)[0] = memory
+    return memory != NULL
+
+
 cdef Status learn_of_new_targets(Index* index, Py_ssize_t count) noexcept nogil:
-    cdef void* memory
+    cdef Py_ssize_t capacity = count + index.capacity // 2, number
+    cdef bint keeps_keys = index.keys != NULL or (
+        index.capacity == 0 and index.frame.basis != NULL and index.squared_reach > 0
+    )
     if count > index.capacity:
-        memory = reallocate(index.tier_of, count + index.capacity, 1)
-        if memory == NULL:
+        if not (
+            resize(&index.tier_of, capacity, 1) and resize(&index.moved, capacity, sizeof(int32_t))
+            and (not keeps_keys or resize(&index.keys, capacity, index.frame.stride * sizeof(float)))
+        ):
             return NO_MEMORY
-        index.tier_of, index.capacity = <uint8_t*>memory, count + index.capacity
-    if count > index.n_known:
-        memset(index.tier_of + index.n_known, UNFILED, count - index.n_known)
-        index.n_moved += count - index.n_known
+        index.capacity = capacity
+    for number in range(index.n_known, count):
+        index.tier_of[number], index.moved[index.n_moved] = UNFILED, number
+        index.n_moved += 1
     index.n_known = count
     return OK
+
+
+cdef void forget_from(Index* index, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t n_left = 0, i
+    for i in range(index.n_moved):
+        index.moved[n_left] = index.moved[i]
+        n_left += index.moved[i] < count
+    index.n_known, index.n_moved = count, n_left
+
+
+cdef Py_ssize_t list_members(const Index* index, Py_ssize_t tier, int32_t* out) noexcept nogil:
+    cdef const Cells* cells = &index.tiers[tier]
+    cdef Py_ssize_t count = 0, lane
+    cdef int32_t number
+    for lane in range(cells.n_lanes):
+        number = cells.numbers[lane]
+        if 0 <= number < index.n_known and index.tier_of[number] == tier:
+            out[count], count = number, count + 1
+    return count
 
 
 cdef Status file_targets(
     Index* index, const Targets* targets, int n_threads, Watch* watch
 ) noexcept nogil:
     """Make one new tier of the unfiled targets, and of the youngest tiers unless much larger."""
-    cdef Py_ssize_t sizes[UNFILED + 1]
-    cdef Py_ssize_t tier = index.n_tiers, number
-    memset(sizes, 0, sizeof(sizes))
-    for number in range(targets.count):
-        sizes[index.tier_of[number]] += 1
-    cdef Py_ssize_t count = sizes[<int>UNFILED]
-    if count == 0:
-        return OK
-    while tier and (tier == MOST_TIERS or sizes[tier - 1] <= TIER_RATIO * count):
+    cdef Py_ssize_t tier = index.n_tiers, count = index.n_moved, i
+    while tier and (tier == MOST_TIERS or index.sizes[tier - 1] <= TIER_RATIO * count):
         tier -= 1
-        count += sizes[tier]
-    cdef int32_t* numbers = <int32_t*>allocate(count + 1, sizeof(int32_t))
+        count += index.sizes[tier]
+    cdef int32_t* numbers = <int32_t*>allocate(count, sizeof(int32_t))
     if numbers == NULL:
         return NO_MEMORY
-    count = 0
-    for number in range(targets.count):
-        numbers[count] = number
-        count += index.tier_of[number] >= tier
-    for number in range(count):
-        index.tier_of[numbers[number]] = tier
+    count = index.n_moved
+    memcpy(numbers, index.moved, count * sizeof(int32_t))
+    for i in range(tier, index.n_tiers):
+        count += list_members(index, i, numbers + count)
+    for i in range(count):
+        index.tier_of[numbers[i]] = tier
+    index.sizes[tier] = count
     drop_tiers(index, tier)
+    cdef Filing filing = Filing(
+        numbers, count, index.keys, index.n_moved if index.keys != NULL else count
+    )
     cdef Status status = fill_cells(
-        &index.tiers[tier], &index.frame, targets, numbers, count, n_threads, watch
+        &index.tiers[tier], &index.frame, targets, filing, n_threads, watch
     )
     index.n_tiers += status == OK
     release(numbers)
@@ -195,7 +225,8 @@ cdef Status search_index(
     cdef Py_ssize_t i
     for i in range(query.count):
         query.found[i], query.squares[i] = -1, query.squared_bound
-    index.n_known = min(index.n_known, targets.count)
+    if targets.count < index.n_known:
+        forget_from(index, targets.count)
     if query.count == 0 or targets.count == 0:
         return OK
     n_threads = available_threads(n_threads)

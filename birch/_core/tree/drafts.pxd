@@ -16,7 +16,6 @@ cdef struct Draft:
     int32_t capacity  # in rows
     int32_t n_rows
     int32_t n_founded
-    int32_t n_foreseen  # the groups of rows that no entry would have taken before the round
     int32_t n_visits
     Visit* visits  # each has the items of its own rows, and uses the first n_added of them
     Entry* entries
@@ -25,6 +24,8 @@ cdef struct Draft:
 
     # Scratch.
     int32_t* leaves
+    int32_t* verdicts  # the slot that would take the row, REFUSED, or UNTRIED in that leaf
+    double* nearest  # squared distances to the nearest entries; negative if nobody asked
     int32_t* listed
     int32_t* found
     int32_t* slots
@@ -35,5 +36,7 @@ cdef struct Draft:
 cdef Status make_draft(
     Draft* draft, Tree* tree, const Rows* rows, int32_t n_rows, Workspace* work
 ) noexcept nogil
-cdef int32_t count_misled(Draft* draft, const Tree* tree, const Rows* rows) noexcept nogil
+cdef Status count_misled(
+    int32_t* n_misled, Draft* draft, Tree* tree, const Rows* rows, Workspace* work
+) noexcept nogil
 cdef void release_draft(Draft* draft) noexcept nogil

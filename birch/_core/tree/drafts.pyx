@@ -10,6 +10,7 @@ readers the entries, with the numbers, that the finished round will build on.
 """
 
 from cython.parallel cimport prange, threadid
+from libc.math cimport INFINITY
 from libc.stdint cimport uintptr_t
 from libc.string cimport memset
 
@@ -26,7 +27,7 @@ from birch._core.nodes.pages cimport (
 )
 from birch._core.nodes.routing cimport gather_visits, route_round, work_per_row
 from birch._core.nodes.workspace cimport carve, carve_ints
-from birch._core.tree.lookup cimport find_takers, light_range
+from birch._core.tree.lookup cimport find_takers, range_for
 from birch._core.tree.threshold cimport bounds_for
 
 
@@ -34,8 +35,8 @@ cdef enum:
     # Rows choose together among the entries so far, and each meets those made since one by one.
     FEWEST_BATCH_ROWS = 32
     MOST_BATCH_ROWS = 256
-    RUN_ROWS = 128  # of a task that tries rows on their leaves
     REFUSED = -1
+    UNTRIED = -2
 
 # What all the steps of a draft have in common.
 cdef struct Drafting:
@@ -58,7 +59,9 @@ cdef uintptr_t lay_out(Draft* draft, const Pages* pages, int n_threads) noexcept
     draft.numbers, draft.leaves = carve_ints(&at, n), carve_ints(&at, n)
     draft.listed, draft.found = carve_ints(&at, n), carve_ints(&at, n)
     draft.slots, draft.joined = carve_ints(&at, n), carve_ints(&at, n)
+    draft.verdicts = carve_ints(&at, n)
     draft.squares = <double*>carve(&at, n, sizeof(double))
+    draft.nearest = <double*>carve(&at, n, sizeof(double))
     draft.entries = <Entry*>carve(&at, n, geometry.entry_bytes)
     draft.desk_bytes = most * geometry.entry_bytes + geometry.scratch_bytes(geometry, most, 0)
     draft.desk_bytes += CACHE_LINE - draft.desk_bytes % CACHE_LINE
@@ -84,52 +87,39 @@ cdef inline void* scratch_on(const Drafting* job, char* desk) noexcept nogil:
     return desk + most * job.pages.geometry.entry_bytes
 
 
-cdef void try_on_leaves(
-    const Drafting* job, const int32_t* routed, int32_t first, int32_t stop, Workspace* work,
-    char* desk,
+cdef void try_on_leaf(
+    const Drafting* job, const Visit* visit, const int32_t* visitors, char* desk
 ) noexcept nogil:
-    """Note the leaf of each row in some runs, and whether its closest entry there would refuse."""
+    """Note the leaf of a visit's rows, and whether their closest entries there would take them."""
     cdef const Geometry* geometry = &job.pages.geometry
-    cdef Draft* draft = job.draft
-    cdef Entries leaf
-    cdef int32_t count, i
-    while first < stop:
-        count = work.routes.lengths[first]
-        leaf = entries_of(page_at(job.pages, work.routes.nodes[first]))
-        if leaf.count:
-            geometry.choose(
-                geometry, geometry.leaf_routing, leaf, job.rows, routed + first, count,
-                draft.slots + first, scratch_on(job, desk),
-            )
-            geometry.strike_refusals(
-                geometry, job.bounds, leaf, job.rows, routed + first, count, draft.slots + first
-            )
-        for i in range(first, first + count):
-            draft.leaves[routed[i]] = work.routes.nodes[first]
-            draft.found[routed[i]] = draft.slots[i] if leaf.count else REFUSED
-        first += count
+    cdef Entries leaf = entries_of(page_at(job.pages, visit.leaf))
+    cdef const int32_t* order = visitors + visit.start
+    cdef int32_t* slots = job.draft.slots + visit.start
+    cdef int32_t i
+    if leaf.count:
+        geometry.choose(
+            geometry, geometry.leaf_routing, leaf, job.rows, order, visit.count, slots,
+            scratch_on(job, desk),
+        )
+        geometry.strike_refusals(geometry, job.bounds, leaf, job.rows, order, visit.count, slots)
+    for i in range(visit.count):
+        job.draft.leaves[order[i]] = visit.leaf
+        job.draft.verdicts[order[i]] = slots[i] if leaf.count else REFUSED
 
 
 cdef int32_t list_refused(const Drafting* job, int n_threads, Workspace* work) noexcept nogil:
     """Send the rows down the tree, and list those that their leaves would refuse."""
     cdef Draft* draft = job.draft
-    cdef int32_t* starts = draft.listed
-    cdef int32_t n_rows = draft.n_rows, n_tasks = 0, at = 0, count = 0, i
+    cdef int32_t n_rows = draft.n_rows, count = 0, i
     for i in range(n_rows):
         work.routes.order[i] = i
     cdef const int32_t* routed = route_round(job.pages, job.rows, 0, n_rows, n_threads, work)
-    while at < n_rows:
-        if n_tasks == 0 or at - starts[n_tasks - 1] >= RUN_ROWS:
-            starts[n_tasks], n_tasks = at, n_tasks + 1
-        at += work.routes.lengths[at]
-    for i in prange(n_tasks, num_threads=n_threads, schedule="dynamic"):
-        try_on_leaves(
-            job, routed, starts[i], starts[i + 1] if i + 1 < n_tasks else n_rows, work,
-            draft.desks + threadid() * draft.desk_bytes,
-        )
+    cdef int32_t n_visits = gather_visits(job.pages, routed, n_rows, work)
+    for i in prange(n_visits, num_threads=n_threads, schedule="dynamic", chunksize=4):
+        try_on_leaf(job, work.visits + i, work.visitors, draft.desks + threadid() * draft.desk_bytes)
     for i in range(n_rows):
-        draft.listed[count] = i
-        count += draft.found[i] == REFUSED
+        draft.listed[count], draft.nearest[i] = i, -1
+        count += draft.verdicts[i] == REFUSED
     return count
 
 
@@ -137,29 +127,75 @@ cdef int32_t list_all(const Drafting* job) noexcept nogil:
     cdef int32_t row
     for row in range(job.draft.n_rows):
         job.draft.listed[row], job.draft.leaves[row] = row, job.pages.root  # for an empty tree
+        job.draft.verdicts[row] = UNTRIED
     return job.draft.n_rows
+
+
+cdef inline void send_to(Draft* draft, int32_t row, PageId leaf) noexcept nogil:
+    if draft.leaves[row] != leaf:
+        draft.leaves[row], draft.verdicts[row] = leaf, UNTRIED
+
+
+cdef bint would_take(const Drafting* job, const Entry* entry, int32_t row) noexcept nogil:
+    cdef const Geometry* geometry = &job.pages.geometry
+    cdef int32_t choice = 0
+    geometry.strike_refusals(geometry, job.bounds, just(entry), job.rows, &row, 1, &choice)
+    return choice != REFUSED
+
+
+cdef double square_to(
+    const Drafting* job, const Entry* entry, int32_t row, Entry* scratch
+) noexcept nogil:
+    cdef const Geometry* geometry = &job.pages.geometry
+    cdef double square
+    geometry.set_to_row(geometry, scratch, job.rows, row)
+    geometry.measure(geometry, geometry.routing, scratch, just(entry), &square)
+    return square
+
+
+cdef const Entry* note_nearest(
+    const Drafting* job, const Tree* tree, int32_t row, Py_ssize_t answer
+) noexcept nogil:
+    """Return the entry that the index found, unless it is out of range: then that was chance."""
+    cdef const Geometry* geometry = &job.pages.geometry
+    cdef Draft* draft = job.draft
+    draft.nearest[row] = INFINITY
+    if draft.found[answer] < 0:
+        return NULL
+    cdef const Entry* entry = numbered_entry(job.pages, draft.found[answer])
+    cdef double weight = geometry.weigh(geometry, just(entry))
+    if draft.squares[answer] > range_for(tree, weight, weight_at(job.rows, row)):
+        return NULL
+    draft.nearest[row] = draft.squares[answer]
+    return entry
 
 
 cdef int32_t redirect(const Drafting* job, const Tree* tree, int32_t count) noexcept nogil:
     """Send each listed row to the entry that was found, and list those that it would refuse.
 
-    These go there too if it is near, since it may have changed by their turn.
+    These go there too, since it may have changed by their turn.
     """
-    cdef const Geometry* geometry = &job.pages.geometry
     cdef Draft* draft = job.draft
-    cdef int32_t n_left = 0, i, row, choice
+    cdef int32_t n_left = 0, i, row
+    cdef const Entry* entry
     for i in range(count):
-        row, choice = draft.listed[i], REFUSED if draft.found[i] < 0 else 0
-        if choice == 0:
-            geometry.strike_refusals(
-                geometry, job.bounds, just(numbered_entry(job.pages, draft.found[i])), job.rows,
-                draft.listed + i, 1, &choice,
-            )
-            if choice == 0 or draft.squares[i] <= light_range(tree, weight_at(job.rows, row)):
-                draft.leaves[row] = leaf_of_number(job.pages, draft.found[i])
-        draft.listed[n_left] = row
-        n_left += choice == REFUSED
+        row = draft.listed[n_left] = draft.listed[i]
+        entry = note_nearest(job, tree, row, i)
+        if entry != NULL:
+            send_to(draft, row, leaf_of_number(job.pages, draft.found[i]))
+        n_left += entry == NULL or not would_take(job, entry, row)
     return n_left
+
+
+cdef bint recall_choices(
+    const Draft* draft, const int32_t* order, int32_t count, int32_t* slots
+) noexcept nogil:
+    """Return whether the rows all found a taker in their leaf, and so have chosen already."""
+    cdef int32_t least = 0, i
+    for i in range(count):
+        slots[i] = draft.verdicts[order[i]]
+        least = min(least, slots[i])
+    return least == 0
 
 
 cdef Entries take_rows(
@@ -174,10 +210,11 @@ cdef Entries take_rows(
         leaf.count, slots[0], done = 1, 0, 1
     while done < count:
         n_known, size = leaf.count, min(size, count - done)
-        geometry.choose(
-            geometry, geometry.leaf_routing, leaf, job.rows, order + done, size, slots + done,
-            scratch_on(job, leaf.first),
-        )
+        if done or not is_leaf or not recall_choices(job.draft, order, size, slots):
+            geometry.choose(
+                geometry, geometry.leaf_routing, leaf, job.rows, order + done, size, slots + done,
+                scratch_on(job, leaf.first),
+            )
         geometry.absorb_rows(
             geometry, job.bounds, &leaf, job.rows,
             Batch(order + done, slots + done, size, n_known + size, NULL, is_leaf),
@@ -187,21 +224,30 @@ cdef Entries take_rows(
     return leaf
 
 
-cdef void group_strangers(const Drafting* job, int32_t count) noexcept nogil:
-    """Send each listed row to the leaf of the first that would share an entry with it."""
+cdef bint is_drawn_to(
+    const Drafting* job, int32_t row, int32_t other, Workspace* work
+) noexcept nogil:
+    """Whether another row is nearer than any entry."""
+    if job.draft.nearest[row] == INFINITY:
+        return True
+    job.pages.geometry.set_to_row(&job.pages.geometry, work.pool, job.rows, other)
+    return square_to(job, work.pool, row, work.entry) < job.draft.nearest[row]
+
+
+cdef void group_strangers(const Drafting* job, int32_t count, Workspace* work) noexcept nogil:
+    """Send each listed row after the first that would share an entry with it."""
     cdef Draft* draft = job.draft
-    cdef PageId* group_leaves = draft.found
+    cdef int32_t* firsts = draft.found
     cdef const int32_t* rows = draft.listed
     cdef int32_t n_groups, size, i
-    draft.n_foreseen = 0
     while count:
         n_groups, size = 0, min(count, job.pages.geometry.most_grouped)
         take_rows(job, Entries(draft.desks, 0), rows, size, draft.slots, False)
         for i in range(size):
             if draft.slots[i] == n_groups:
-                group_leaves[n_groups], n_groups = draft.leaves[rows[i]], n_groups + 1
-            draft.leaves[rows[i]] = group_leaves[draft.slots[i]]
-        draft.n_foreseen += n_groups
+                firsts[n_groups], n_groups = rows[i], n_groups + 1
+            elif is_drawn_to(job, rows[i], firsts[draft.slots[i]], work):
+                send_to(draft, rows[i], draft.leaves[firsts[draft.slots[i]]])
         rows, count = rows + size, count - size
 
 
@@ -214,6 +260,11 @@ cdef void draft_visit(
     cdef Entries old = entries_of(page_at(job.pages, visit.leaf))
     cdef const int32_t* order = visitors + visit.start
     cdef int32_t* slots = draft.slots + visit.start
+    cdef const int32_t* numbers = tags_of(job.pages, visit.leaf)
+    cdef int32_t verdict = draft.verdicts[order[0]]
+    if visit.count == 1 and verdict != UNTRIED:  # then the rest of the leaf need not be read again
+        old = Entries(nth_entry(geometry, old, max(verdict, 0)), verdict != REFUSED)
+        numbers, draft.verdicts[order[0]] = numbers + max(verdict, 0), 0
     copy_entries(geometry, desk, old)
     cdef Entries leaf = take_rows(job, Entries(desk, old.count), order, visit.count, slots, True)
     cdef int32_t* places = <int32_t*>scratch_on(job, desk)  # in the draft, by slot
@@ -232,7 +283,7 @@ cdef void draft_visit(
             just(nth_entry(geometry, leaf, slots[i])),
         )
         if slots[i] < old.count:
-            draft.numbers[at] = tags_of(job.pages, visit.leaf)[slots[i]]
+            draft.numbers[at] = numbers[slots[i]]
         else:
             draft.found[order[i]] = at
         at += 1
@@ -269,14 +320,14 @@ cdef Status make_draft(
         return status
     draft.n_rows = n_rows
     cdef double node_work = n_rows * work_per_row(&tree.pages)
-    cdef int n_threads = threads_for(node_work, work.n_threads)
+    cdef int n_threads = threads_for(node_work * (height_of(&tree.pages) + 1), work.n_threads)
     cdef bint are_bits = tree.pages.geometry.are_bits
     free_unused_blobs(&tree.pages)
     cdef int32_t count = list_all(&job) if are_bits else list_refused(&job, n_threads, work)
     status = find_takers(tree, rows, draft.listed, count, draft.found, draft.squares, work)
     if status != OK:
         return status
-    group_strangers(&job, redirect(&job, tree, count))
+    group_strangers(&job, redirect(&job, tree, count), work)
     visit_leaves(&job, n_threads, work)
     if has_run_out(&tree.pages):
         tree.pages.geometry.store.has_failed = False
@@ -284,35 +335,64 @@ cdef Status make_draft(
     return INTERRUPTED if interrupted(work.watch, node_work * height_of(&tree.pages)) else OK
 
 
-cdef int32_t count_misled(Draft* draft, const Tree* tree, const Rows* rows) noexcept nogil:
-    """Count the founders that may have missed an entry: those beyond the foreseen ones, and those
-    that an entry of another leaf would take, as the round leaves it."""
-    cdef const Pages* pages = &tree.pages
-    cdef const Geometry* geometry = &pages.geometry
-    cdef Drafting job = Drafting(draft, pages, bounds_for(&tree.threshold, pages), rows)
+cdef Entries gather_changed(const Drafting* job, PageId* homes) noexcept nogil:
+    """Copy the tree's entries that the draft changes to the first desk, and note their leaves."""
+    cdef const Geometry* geometry = &job.pages.geometry
+    cdef const Draft* draft = job.draft
     cdef Entries changed = Entries(draft.desks, 0)
-    cdef PageId* homes = draft.found
-    cdef int32_t n_misled = max(draft.n_founded - draft.n_foreseen, 0), index, i
     cdef const Visit* visit
-    for index in range(draft.n_visits if draft.n_founded and not geometry.are_bits else 0):
+    cdef int32_t index, i
+    for index in range(draft.n_visits):
         visit = draft.visits + index
         for i in range(visit.start, visit.start + visit.n_added):
-            if draft.numbers[i] < pages.numbers.count:
+            if draft.numbers[i] < job.pages.numbers.count:
                 copy_entries(
                     geometry, nth_entry(geometry, changed, changed.count),
                     just(draft.entries + i * geometry.entry_bytes),
                 )
                 homes[changed.count], changed.count = visit.leaf, changed.count + 1
+    return changed
+
+
+cdef int32_t count_overtaken(const Drafting* job, Workspace* work) noexcept nogil:
+    """Count the founders to which the round has brought a taker nearer than any entry was."""
+    cdef const Geometry* geometry = &job.pages.geometry
+    cdef Draft* draft = job.draft
+    cdef Entries changed = gather_changed(job, draft.found)
+    cdef int32_t count = 0, i, row
+    cdef const Entry* entry
     if changed.count == 0:
-        return n_misled
+        return 0
     geometry.choose(
-        geometry, geometry.routing, changed, rows, draft.listed, draft.n_founded, draft.slots,
-        scratch_on(&job, draft.desks),
-    )
-    geometry.strike_refusals(
-        geometry, job.bounds, changed, rows, draft.listed, draft.n_founded, draft.slots
+        geometry, geometry.routing, changed, job.rows, draft.listed, draft.n_founded, draft.slots,
+        scratch_on(job, draft.desks),
     )
     for i in range(draft.n_founded):
-        if draft.slots[i] != REFUSED:
-            n_misled += homes[draft.slots[i]] != draft.leaves[draft.listed[i]]
-    return n_misled
+        row, entry = draft.listed[i], nth_entry(geometry, changed, draft.slots[i])
+        if draft.found[draft.slots[i]] != draft.leaves[row] and would_take(job, entry, row):
+            count += square_to(job, entry, row, work.entry) < draft.nearest[row]
+    return count
+
+
+cdef Status count_misled(
+    int32_t* n_misled, Draft* draft, Tree* tree, const Rows* rows, Workspace* work
+) noexcept nogil:
+    """Count the founders whose nearest entry, in another leaf, would probably have taken them."""
+    cdef const Pages* pages = &tree.pages
+    cdef Drafting job = Drafting(draft, pages, bounds_for(&tree.threshold, pages), rows)
+    cdef int32_t* unasked = draft.verdicts  # their leaves had a taker, until the round changed it
+    cdef int32_t count = 0, i
+    cdef const Entry* entry
+    n_misled[0] = 0
+    if draft.n_founded == 0 or pages.geometry.are_bits:
+        return OK
+    for i in range(draft.n_founded):
+        unasked[count] = draft.listed[i]
+        count += draft.nearest[draft.listed[i]] < 0
+    cdef Status status = find_takers(tree, rows, unasked, count, draft.found, draft.squares, work)
+    for i in range(count if status == OK else 0):
+        entry = note_nearest(&job, tree, unasked[i], i)
+        if entry != NULL and leaf_of_number(pages, draft.found[i]) != draft.leaves[unasked[i]]:
+            n_misled[0] += would_take(&job, entry, unasked[i])
+    n_misled[0] += count_overtaken(&job, work)
+    return status

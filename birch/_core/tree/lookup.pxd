@@ -11,7 +11,7 @@ from birch._core.tree.tree cimport Tree
 cdef Targets entries_as_targets(Tree* tree, Py_ssize_t count) noexcept nogil
 cdef void note_change(Tree* tree, int32_t number, const Entry* entry) noexcept nogil
 cdef void forget_lookups(Tree* tree) noexcept nogil
-cdef double light_range(const Tree* tree, double weight) noexcept nogil
+cdef double range_for(const Tree* tree, double entry_weight, double row_weight) noexcept nogil
 cdef Status find_takers(
     Tree* tree, const Rows* rows, const int32_t* order, Py_ssize_t count, int32_t* found,
     double* squares, Workspace* work,

@@ -39,11 +39,11 @@ cdef void forget_lookups(Tree* tree) noexcept nogil:
     tree.weights = Span(INFINITY, 0)
 
 
-cdef double light_range(const Tree* tree, double weight) noexcept nogil:
-    """Return the squared distance within which two rows of a weight could share an entry."""
-    cdef Span light = Span(weight, weight)
+cdef double range_for(const Tree* tree, double entry_weight, double row_weight) noexcept nogil:
+    """Return the squared distance within which an entry with no spread would take a row."""
     return tree.pages.geometry.squared_range(
-        &tree.pages.geometry, bounds_for(&tree.threshold, &tree.pages), light, light
+        &tree.pages.geometry, bounds_for(&tree.threshold, &tree.pages),
+        Span(entry_weight, entry_weight), Span(row_weight, row_weight),
     )
 
 
@@ -51,8 +51,7 @@ cdef Status find_takers(
     Tree* tree, const Rows* rows, const int32_t* order, Py_ssize_t count, int32_t* found,
     double* squares, Workspace* work,
 ) noexcept nogil:
-    """Find the number of each row's nearest entry. It may be −1 if that entry is too far to take
-    the row, and also beyond the row's light_range."""
+    """Find the number of each row's nearest entry. It may be −1 if that lies beyond range_for them."""
     cdef const Geometry* geometry = &tree.pages.geometry
     cdef Targets targets = entries_as_targets(tree, tree.pages.numbers.count)
     cdef Query query = Query(rows, order, count, 0, found, squares, NULL, NULL)
@@ -68,6 +67,6 @@ cdef Status find_takers(
             geometry, bounds_for(&tree.threshold, &tree.pages), of_both, of_rows
         )
         tree.index.squared_reach = min(
-            query.squared_bound, USUAL_RANGE * light_range(tree, of_rows.least)
+            query.squared_bound, USUAL_RANGE * range_for(tree, of_rows.least, of_rows.least)
         )
     return search_index(&tree.index, &targets, &query, work.n_threads, work.watch)

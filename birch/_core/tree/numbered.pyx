@@ -8,7 +8,7 @@ from birch._core.geometry.boundary cimport Geometry, copy_entries, just, nth_ent
 from birch._core.nodes.leaves cimport absorb_entry, add_entry
 from birch._core.nodes.pages cimport (
     Pages, append_entry, height_of, leaf_of_number, mark_stale, numbered_entry, page_at,
-    refresh_stale, reserve_numbers, reserve_pages,
+    prepare_pages, refresh_stale, reserve_numbers, reserve_pages,
 )
 from birch._core.nodes.routing cimport closest_leaf
 from birch._core.nodes.workspace cimport Visit
@@ -79,6 +79,7 @@ cdef void carry_out(Tree* tree, Draft* draft, Workspace* work) noexcept nogil:
     for i in prange(draft.n_visits, num_threads=n_threads, schedule="dynamic", chunksize=4):
         write_visit(pages, draft, draft.visits + i, n_before)
     cdef const Entry* entry
+    prepare_pages(pages, 2 * draft.n_founded // pages.layout.leaf_capacity, n_threads)
     for i in range(draft.n_rows):
         if draft.numbers[i] != UNUSED:
             entry = drafted(pages, draft, i)
@@ -98,11 +99,13 @@ cdef Status insert_by_draft(
     if n_rows == 0:
         return OK
     cdef Status status = make_draft(draft, tree, rows, n_rows, work)
+    cdef int32_t n_misled
+    if status == OK:
+        status = count_misled(&n_misled, draft, tree, rows, work)
     if status != OK:
         return status
     if reserve_pages(&tree.pages, pages_for_draft(&tree.pages, draft)) != OK:
         return NO_MEMORY
-    cdef int32_t n_misled = count_misled(draft, tree, rows)
     tree.has_ended = False
     note_joined(tree, draft.joined, n_rows)
     carry_out(tree, draft, work)

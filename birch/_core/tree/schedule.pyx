@@ -23,8 +23,10 @@ cdef enum:
     # Readers draft the waiting rows again, so these are at most one in so many of all rows.
     WAITING_PART = 128
     # Rows are routed by the entries as they were before the round. If that misleads more than one
-    # row in so many past an entry that would take it, rounds shrink fast and grow back slowly.
-    MISLED_PART = 100
+    # absorbable row in so many, rounds halve. Short ones see at most one such row, so they must
+    # grow back slowly: e-fold in so many rows.
+    MISLED_PART = 150
+    REGROWTH_ROWS = 320
 
     EXACT_AGES = 16  # one growth in so many is computed outright, and the next ones from that
 
@@ -69,7 +71,10 @@ cdef void plan_next_draft(
     cdef int64_t wanted = max(min(n_entries // SMALL_PART, USUAL_FOUNDED), n_entries // LARGE_PART)
     wanted = max(wanted, FEWEST_ROUND_ROWS)
     cdef int64_t n_rows = schedule.round_rows
-    n_rows = n_rows // 2 if n_misled * MISLED_PART > n_rows else n_rows + n_rows // 8 + 1
+    if n_misled * MISLED_PART > n_rows - n_founded + n_misled:
+        n_rows //= 2
+    else:  # the row count serves as a die that rounds the growth
+        n_rows += min((n_rows * n_rows + n_samples % REGROWTH_ROWS) // REGROWTH_ROWS, n_rows // 4 + 1)
     n_rows = min(n_rows, schedule.round_rows * wanted // max(n_founded, 1))
     n_rows = min(n_rows, max(n_samples // WAITING_PART, FEWEST_ROUND_ROWS))
     schedule.round_rows = min(max(n_rows, 1), schedule.block_rows)
