@@ -94,9 +94,9 @@ cdef Py_ssize_t touch_ahead(char* memory, Py_ssize_t size, int n_threads) noexce
 
     The system clears memory as it is first written, which takes as long as filling it.
     """
-    cdef Py_ssize_t at
-    size = min(size, n_threads * HUGE_PAGE)
-    for at in prange(0, size, <int>MEMORY_PAGE, num_threads=n_threads, schedule="static"):
+    cdef Py_ssize_t start = -<uintptr_t>memory % <uintptr_t>HUGE_PAGE, at
+    size = min(size, start + n_threads * HUGE_PAGE)
+    for at in prange(start, size, <int>MEMORY_PAGE, num_threads=n_threads, schedule="static"):
         memory[at] = 0
     return size
 

@@ -8,15 +8,15 @@ from birch._core.base.vector cimport (
 from birch._core.geometry.kinds cimport GEOGRAPHIC, Metric
 
 
-cdef inline double squared_length(const double* x, Py_ssize_t d) noexcept nogil:
+cdef inline double dot_product(const double* x, const double* y, Py_ssize_t d) noexcept nogil:
     cdef vdouble sums = spread_double(0)
     cdef Py_ssize_t j = 0
     while j + DOUBLE_LANES <= d:
-        sums = fma_doubles(load_doubles(x + j), load_doubles(x + j), sums)
+        sums = fma_doubles(load_doubles(x + j), load_doubles(y + j), sums)
         j += DOUBLE_LANES
     cdef double total = sum_doubles(sums)
     while j < d:
-        total += x[j] * x[j]
+        total += x[j] * y[j]
         j += 1
     return total
 
@@ -27,13 +27,13 @@ cdef inline bint to_unit_length(const real* x, double* out, Py_ssize_t d) noexce
     cdef Py_ssize_t j
     for j in range(d):
         out[j] = x[j]
-    cdef double square = squared_length(out, d)
+    cdef double square = dot_product(out, out, d)
     if square < 1e-280:  # the squares have lost digits, or vanished
         for j in range(d):
             largest = max(largest, fabs(out[j]))
         for j in range(d):
             out[j] = out[j] / largest if largest else j == 0
-        square = squared_length(out, d)
+        square = dot_product(out, out, d)
     else:
         largest = 1
     scale = 1 / sqrt(square)

@@ -21,6 +21,7 @@ from birch._core.search.targets cimport load_target, spread_over
 cdef enum:
     FEWEST_IN_CELL = 96  # on average; smaller cells would be mostly padding
     FEWEST_CODED_IN_CELL = 160  # codes are so quick to scan that a visit's other costs weigh more
+    FEWEST_PROJECTED_IN_CELL = 384  # and along the leading axes few cells can be passed by
     TRAINING_KEYS = 12  # per cell, for one step of k-means: enough to even the cells out
     TASK_KEYS = 96
     STRETCH_TASKS = 64  # between two looks for Ctrl-C
@@ -273,6 +274,7 @@ cdef Status fill_panels(Cells* cells, const Filling* filling, int n_threads) noe
 
 cdef Status lay_out(Cells* cells, const Frame* frame, Py_ssize_t n_keys) noexcept nogil:
     cdef Py_ssize_t fewest = FEWEST_CODED_IN_CELL if frame.is_coded else FEWEST_IN_CELL
+    fewest = FEWEST_PROJECTED_IN_CELL if frame.basis != NULL else fewest
     cdef Py_ssize_t count = min(<Py_ssize_t>sqrt(n_keys), n_keys // fewest + 1, MOST_CELLS)
     cdef Py_ssize_t padded = (count + FLOAT_LANES - 1) // FLOAT_LANES * FLOAT_LANES
     cdef Py_ssize_t width = cell_width(frame), n_floats = frame.width + 2 * width + count + 2

@@ -12,6 +12,7 @@ from birch._core.base.ranks cimport value_of_rank
 from birch._core.base.runtime cimport NO_MEMORY, OK, allocate, release, threads_for
 from birch._core.base.vector cimport FLOAT_LANES, spread_float, store_floats, vfloat
 from birch._core.geometry.features cimport squared_distance
+from birch._core.geometry.sphere cimport dot_product
 from birch._core.search.panels cimport PANEL, PANEL_ROWS, PANEL_VECTORS, add_dots, n_panels
 from birch._core.search.targets cimport load_target, spread_over
 
@@ -100,17 +101,12 @@ cdef void set_axes(Frame* frame, double* axes) noexcept nogil:
     for a in range(frame.width):
         axis = axes + a * d
         for _ in range(2):
-            before = after = 0
-            for j in range(d):
-                before += axis[j] * axis[j]
+            before = dot_product(axis, axis, d)
             for b in range(a):
-                dot = 0
-                for j in range(d):
-                    dot += axis[j] * axes[b * d + j]
+                dot = dot_product(axis, axes + b * d, d)
                 for j in range(d):
                     axis[j] -= dot * axes[b * d + j]
-            for j in range(d):
-                after += axis[j] * axis[j]
+            after = dot_product(axis, axis, d)
         # If even the second round shrinks it, it was rounding: the points span fewer axes.
         dot = 1 / sqrt(after) if after > max(before / 2, 1e-200) else 0
         for j in range(d):

@@ -106,13 +106,14 @@ cdef bint resize(void* pointer, Py_ssize_t count, Py_ssize_t size) noexcept nogi
 
 cdef Status learn_of_new_targets(Index* index, Py_ssize_t count) noexcept nogil:
     cdef Py_ssize_t capacity = count + index.capacity // 2, number
+    cdef Py_ssize_t key_bytes = index.frame.stride * sizeof(float)
     cdef bint keeps_keys = index.keys != NULL or (
         index.capacity == 0 and index.frame.basis != NULL and index.squared_reach > 0
     )
     if count > index.capacity:
         if not (
             resize(&index.tier_of, capacity, 1) and resize(&index.moved, capacity, sizeof(int32_t))
-            and (not keeps_keys or resize(&index.keys, capacity, index.frame.stride * sizeof(float)))
+            and (not keeps_keys or resize(&index.keys, capacity, key_bytes))
         ):
             return NO_MEMORY
         index.capacity = capacity

@@ -89,13 +89,18 @@ cdef bint check(Task* task, Py_ssize_t row, int32_t target) noexcept nogil:
 cdef inline void set_offsets(
     const Task* task, Scan* scan, Py_ssize_t i, bint is_coded
 ) noexcept nogil:
-    cdef float radius = task.radii[scan.rows[i]]
+    cdef float radius = task.radii[scan.rows[i]], margin = 1 + 2 * rounding_of(task.frame.width)
     if is_coded:
         radius = radius * scan.grid.scale + scan.grid.error + scan.sights[i].error
-    cdef float square = radius * radius * (1 + 2 * rounding_of(task.frame.width)) + UNDERFLOW
-    cdef Py_ssize_t stage
-    for stage in range(MOST_STAGES if is_coded else 1):
-        scan.offsets[i][stage] = less_limit(scan.sights[i].offsets[stage], square, is_coded)
+    cdef float square = radius * radius * margin + UNDERFLOW
+    cdef const int32_t* own = scan.sights[i].offsets
+    if not is_coded:
+        scan.offsets[i][0] = less_limit(own[0], square, False)
+        return
+    cdef vint change = spread_int(less_limit(0, square, True))
+    cdef Py_ssize_t v
+    for v in range(MOST_STAGES // FLOAT_LANES):
+        store_ints(&scan.offsets[i][v * FLOAT_LANES], load_ints(own + v * FLOAT_LANES) + change)
 
 
 cdef inline Py_ssize_t first_stage_of(const Task* task, const Scan* scan) noexcept nogil:

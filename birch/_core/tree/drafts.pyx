@@ -82,6 +82,10 @@ cdef Status make_room(
     return OK if draft.allocation != NULL else NO_MEMORY
 
 
+cdef inline char* desk_of(const Draft* draft, int thread) noexcept nogil:
+    return draft.desks + thread * draft.desk_bytes
+
+
 cdef inline void* scratch_on(const Drafting* job, char* desk) noexcept nogil:
     cdef Py_ssize_t most = job.draft.capacity + job.pages.layout.leaf_capacity
     return desk + most * job.pages.geometry.entry_bytes
@@ -116,7 +120,7 @@ cdef int32_t list_refused(const Drafting* job, int n_threads, Workspace* work) n
     cdef const int32_t* routed = route_round(job.pages, job.rows, 0, n_rows, n_threads, work)
     cdef int32_t n_visits = gather_visits(job.pages, routed, n_rows, work)
     for i in prange(n_visits, num_threads=n_threads, schedule="dynamic", chunksize=4):
-        try_on_leaf(job, work.visits + i, work.visitors, draft.desks + threadid() * draft.desk_bytes)
+        try_on_leaf(job, work.visits + i, work.visitors, desk_of(draft, threadid()))
     for i in range(n_rows):
         draft.listed[count], draft.nearest[i] = i, -1
         count += draft.verdicts[i] == REFUSED
@@ -298,9 +302,7 @@ cdef void visit_leaves(const Drafting* job, int n_threads, Workspace* work) noex
     draft.n_visits = gather_visits(job.pages, work.routes.order, draft.n_rows, work)
     for i in prange(draft.n_visits, num_threads=n_threads, schedule="dynamic", chunksize=4):
         draft.visits[i] = work.visits[i]
-        draft_visit(
-            job, draft.visits + i, work.visitors, draft.desks + threadid() * draft.desk_bytes
-        )
+        draft_visit(job, draft.visits + i, work.visitors, desk_of(draft, threadid()))
     for i in range(draft.n_rows):
         if draft.found[i] != UNUSED:
             draft.numbers[draft.found[i]] = job.pages.numbers.count + draft.n_founded

@@ -51,7 +51,7 @@ cdef Status find_takers(
     Tree* tree, const Rows* rows, const int32_t* order, Py_ssize_t count, int32_t* found,
     double* squares, Workspace* work,
 ) noexcept nogil:
-    """Find the number of each row's nearest entry. It may be −1 if that lies beyond range_for them."""
+    """Find the number of each row's nearest entry. It may be −1 beyond range_for the two."""
     cdef const Geometry* geometry = &tree.pages.geometry
     cdef Targets targets = entries_as_targets(tree, tree.pages.numbers.count)
     cdef Query query = Query(rows, order, count, 0, found, squares, NULL, NULL)

@@ -70,11 +70,12 @@ cdef void plan_next_draft(
 ) noexcept nogil:
     cdef int64_t wanted = max(min(n_entries // SMALL_PART, USUAL_FOUNDED), n_entries // LARGE_PART)
     wanted = max(wanted, FEWEST_ROUND_ROWS)
-    cdef int64_t n_rows = schedule.round_rows
+    cdef int64_t n_rows = schedule.round_rows, growth
     if n_misled * MISLED_PART > n_rows - n_founded + n_misled:
         n_rows //= 2
     else:  # the row count serves as a die that rounds the growth
-        n_rows += min((n_rows * n_rows + n_samples % REGROWTH_ROWS) // REGROWTH_ROWS, n_rows // 4 + 1)
+        growth = (n_rows * n_rows + n_samples % REGROWTH_ROWS) // REGROWTH_ROWS
+        n_rows += min(growth, n_rows // 4 + 1)
     n_rows = min(n_rows, schedule.round_rows * wanted // max(n_founded, 1))
     n_rows = min(n_rows, max(n_samples // WAITING_PART, FEWEST_ROUND_ROWS))
     schedule.round_rows = min(max(n_rows, 1), schedule.block_rows)
