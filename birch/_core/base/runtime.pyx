@@ -35,18 +35,21 @@ cdef double WORK_BEFORE_LATE_LOOK = 2e8  # a tenth of a second or two
 # OpenMP's threads spin at each barrier, so one that has to wait for a core holds up all the others.
 # A team therefore halves while the process is being preempted, and tries to grow again ever later.
 cdef double CROWDED_RATE = 120  # preemptions a second; a shared core gives one every 3 or 4 ms
-cdef long FEWEST_PREEMPTIONS = 4  # fewer may be a daemon's passing
+cdef long FEWEST_PREEMPTIONS = 4  # in each of two windows running; fewer may be a daemon's passing
 cdef double WINDOW = 0.02, FIRST_PATIENCE = 0.1, MOST_PATIENCE = 2  # seconds
+cdef double PAUSE = 0.04  # between two teams; what was preempted in a longer one was other work
 
 # Callers race for this, which can only change a thread count, and so no result.
 cdef struct Crowding:
     int halvings
+    bint was_crowded  # in the last window
     long n_preemptions  # when the window began
     double window_start
+    double last_team
     double patience
     double next_try
 
-cdef Crowding crowding = Crowding(0, 0, 0, FIRST_PATIENCE, 0)
+cdef Crowding crowding = Crowding(0, False, 0, 0, 0, FIRST_PATIENCE, 0)
 cdef int quota = 1 << 30  # of cores
 cdef bint lost_threads = False
 cdef bint child_loses_threads = False
@@ -112,20 +115,23 @@ cdef int available_threads(int requested) noexcept nogil:
 
 cdef int uncrowded_threads(int available) noexcept nogil:
     cdef double now = omp_get_wtime(), elapsed = now - crowding.window_start
-    cdef bint is_first = crowding.window_start == 0
+    cdef bint is_first = now - crowding.last_team > PAUSE, is_crowded
     cdef long count
+    crowding.last_team = now
     if elapsed >= WINDOW:
         count = count_preemptions() - crowding.n_preemptions
         crowding.window_start, crowding.n_preemptions = now, crowding.n_preemptions + count
-        if count >= FEWEST_PREEMPTIONS and count > CROWDED_RATE * elapsed and not is_first:
+        is_crowded = count >= FEWEST_PREEMPTIONS and count > CROWDED_RATE * elapsed and not is_first
+        if is_crowded and crowding.was_crowded:
             if available >> crowding.halvings > 1:
                 crowding.halvings += 1
                 crowding.patience = min(2 * crowding.patience, MOST_PATIENCE)
             crowding.next_try = now + crowding.patience
-        elif now >= crowding.next_try:
+        elif now >= crowding.next_try and not is_crowded:
             crowding.patience = crowding.patience if crowding.halvings else FIRST_PATIENCE / 2
             crowding.halvings = max(crowding.halvings - 1, 0)
             crowding.next_try = now + FIRST_PATIENCE
+        crowding.was_crowded = is_crowded
     return max(available >> min(crowding.halvings, 30), 1)
 
 
@@ -156,7 +162,7 @@ def _before_fork():
 
 def _after_fork():
     global crowding
-    crowding = Crowding(0, 0, 0, FIRST_PATIENCE, 0)
+    crowding = Crowding(0, False, 0, 0, 0, FIRST_PATIENCE, 0)
     if child_loses_threads:
         give_up_threads()
 

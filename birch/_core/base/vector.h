@@ -102,7 +102,15 @@ PRIMITIVE vint min_ints(vint a, vint b) { return select_ints(a < b, a, b); }
 PRIMITIVE vint max_ints(vint a, vint b) { return select_ints(a < b, b, a); }
 #endif
 
+#if VECTOR_BYTES == 64
+PRIMITIVE int any_bits(vint v) { return _mm512_test_epi32_mask((X86_INT)v, (X86_INT)v) != 0; }
+PRIMITIVE vint majority(vint a, vint b, vint c) {
+    return (vint)_mm512_ternarylogic_epi32((X86_INT)a, (X86_INT)b, (X86_INT)c, 0xe8);
+}
+#else
 PRIMITIVE int any_bits(vint v) { return sign_bits((vfloat)(v != 0)) != 0; }
+PRIMITIVE vint majority(vint a, vint b, vint c) { return (a & b) | (c & (a ^ b)); }
+#endif
 
 /* Add to each lane the four products of its bytes: those of `a` from 0 to 2 * CODE_LIMIT, and those
  * of `b` within CODE_LIMIT of 0. Without VNNI, two such products must fit in 16 bits. */

@@ -37,6 +37,7 @@ cdef extern from "vector.h" nogil:
     int lowest_bit(uint64_t)
     int count_bits(uint64_t)
     bint any_bits(vint)
+    vint majority(vint, vint, vint)  # of each bit
     vint select_ints(vint mask, vint, vint)
     vfloat fma_floats(vfloat, vfloat, vfloat)
     vdouble fma_doubles(vdouble, vdouble, vdouble)

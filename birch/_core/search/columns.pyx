@@ -18,7 +18,7 @@ from birch._core.base.runtime cimport (
     CACHE_LINE, INTERRUPTED, NO_MEMORY, OK, allocate, interrupted, reallocate, release, threads_for,
 )
 from birch._core.base.vector cimport (
-    FLOAT_LANES, any_bits, load_ints, lowest_bit, prefetch, spread_int, store_ints, vint,
+    FLOAT_LANES, any_bits, load_ints, lowest_bit, majority, prefetch, spread_int, store_ints, vint,
 )
 from birch._core.geometry.counts cimport WORD_BITS, count_common, group_of, tanimoto_distance
 from birch._core.search.targets cimport consider, load_target, row_of
@@ -159,7 +159,7 @@ cdef inline vint add_three(vint* digit, vint a, vint b) noexcept nogil:
     """Add two vectors of bits to a digit, and return the carry."""
     cdef vint own = digit[0]
     digit[0] = own ^ a ^ b
-    return own & a | own & b | a & b
+    return majority(own, a, b)
 
 
 cdef inline vint add_four(vint* digits, const int32_t* columns, const int32_t* at) noexcept nogil:
@@ -194,11 +194,10 @@ cdef inline vint hopeful_lanes(
     cdef int32_t size = tile.least if excess > 0 else tile.most
     cdef double least = probe.share * probe.n_set + excess * size
     cdef int32_t bar = <int32_t>ceil(least - 1e-9) + (1 << (n_digits - 1))
-    cdef vint lanes = spread_int(-1), is_low
+    cdef vint lanes = spread_int(-1), low_bits = spread_int(~bar)
     cdef Py_ssize_t p
     for p in range(n_digits):
-        is_low = spread_int((bar >> p & 1) - 1)
-        lanes = lanes & digits[p] | lanes & is_low | digits[p] & is_low
+        lanes = majority(lanes, digits[p], low_bits << <int>(31 - p) >> 31)
     return lanes if bar >> n_digits == 0 else spread_int(0)
 
 
