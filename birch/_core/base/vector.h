@@ -37,6 +37,7 @@ typedef double vdouble __attribute__((vector_size(VECTOR_BYTES)));
 typedef int32_t vint __attribute__((vector_size(VECTOR_BYTES)));
 typedef int64_t vlong __attribute__((vector_size(VECTOR_BYTES)));
 typedef float quad __attribute__((vector_size(16)));
+typedef double pair __attribute__((vector_size(16)));
 typedef double wide_quad __attribute__((vector_size(32)));
 
 /* A vector at any address. */
@@ -169,6 +170,15 @@ FOLD(least_int, int32_t, vint, a < b ? a : b)
 PRIMITIVE quad narrow_quad(const double *x, const double *origin, double scale) {
     return __builtin_convertvector((AT(wide_quad, x) - AT(wide_quad, origin)) * scale, quad);
 }
+PRIMITIVE quad narrow_pairs(const double *a, const double *b, const double *origin, double scale) {
+    pair low = AT(pair, a), high = AT(pair, b);
+    wide_quad both = {low[0], low[1], high[0], high[1]};
+#ifdef X86 /* GCC would load the four one by one */
+    both = _mm256_set_m128d(high, low);
+#endif
+    wide_quad origins = {origin[0], origin[1], origin[0], origin[1]};
+    return __builtin_convertvector((both - origins) * scale, quad);
+}
 PRIMITIVE quad load_quad(const float *p) { return AT(quad, p); }
 PRIMITIVE void store_quad(float *p, quad q) { AT(quad, p) = q; }
 PRIMITIVE quad sum_quads(vfloat v) {
@@ -197,6 +207,11 @@ PRIMITIVE vfloat join_quads(const quad *q) {
 #define ZIP_HIGH(i) ZIP_LOW(i + 2)
 #define PAIRS_LOW(i) i, i + 1, i + FLOAT_LANES, i + 1 + FLOAT_LANES
 #define PAIRS_HIGH(i) PAIRS_LOW(i + 2)
+
+#define EVENS(i) i, i + 2, i + FLOAT_LANES, i + 2 + FLOAT_LANES
+#define ODDS(i) EVENS(i + 1)
+PRIMITIVE vfloat even_lanes(vfloat a, vfloat b) { return SHUFFLE(a, b, EVENS); }
+PRIMITIVE vfloat odd_lanes(vfloat a, vfloat b) { return SHUFFLE(a, b, ODDS); }
 
 /* Transpose the 4 x 4 matrix that v[0..3] hold in each quad position. */
 PRIMITIVE void transpose_quads(vfloat *v) {

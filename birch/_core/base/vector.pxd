@@ -52,10 +52,13 @@ cdef extern from "vector.h" nogil:
     int32_t least_int(vint)
 
     quad narrow_quad(const double* x, const double* origin, double scale)
+    quad narrow_pairs(const double* a, const double* b, const double* origin, double scale)
     quad load_quad(const float*)
     void store_quad(float*, quad)
     quad sum_quads(vfloat)
     vfloat join_quads(const quad*)
+    vfloat even_lanes(vfloat, vfloat)  # in each quad, two of the first and two of the second
+    vfloat odd_lanes(vfloat, vfloat)
     void transpose_quads(vfloat*)
 
     void prefetch (const void*)

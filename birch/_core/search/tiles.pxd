@@ -4,9 +4,9 @@
 # costs more than it saves: they stay as they are, and their dot products run along the row.
 from birch._core.base.runtime cimport CACHE_LINE
 from birch._core.base.vector cimport (
-    FLOAT_LANES, QUADS, abs_floats, fma_floats, join_quads, load_floats, load_quad, narrow_quad,
-    prefetch, quad, real, spread_float, store_floats, store_quad, sum_quads, transpose_quads,
-    vfloat,
+    FLOAT_LANES, QUADS, abs_floats, even_lanes, fma_floats, join_quads, load_floats, load_quad,
+    narrow_pairs, narrow_quad, odd_lanes, prefetch, quad, real, spread_float, store_floats,
+    store_quad, sum_quads, transpose_quads, vfloat,
 )
 from birch._core.search.keys cimport KEYS_AT_ONCE, Keys
 
@@ -38,6 +38,21 @@ cdef inline vfloat into_frame(vfloat column, const real* origin, double scale) n
         return column
 
 
+cdef inline void load_pairs(
+    float* tile, const double** x, const double* origin, double scale
+) noexcept nogil:
+    cdef quad quads[QUADS]
+    cdef vfloat halves[2]
+    cdef Py_ssize_t half, part, row
+    for half in range(2):
+        for part in range(QUADS):
+            row = 4 * part + 2 * half
+            quads[part] = narrow_pairs(x[row], x[row + 1], origin, scale)
+        halves[half] = join_quads(quads)
+    store_floats(tile, even_lanes(halves[0], halves[1]))
+    store_floats(tile + <int>TILE_ROWS, odd_lanes(halves[0], halves[1]))
+
+
 cdef inline void load_lanes(
     float* tile, const real** rows, const real* origin, double scale, Py_ssize_t d
 ) noexcept nogil:
@@ -50,6 +65,10 @@ cdef inline void load_lanes(
     cdef Py_ssize_t i, j, part
     for i in range(FLOAT_LANES):
         x[i] = rows[i]  # a copy that no store can alias stays in registers
+    if real is double:
+        if d == 2:
+            load_pairs(tile, x, origin, scale)
+            return
     if d < 4:
         for j in range(d):
             for part in range(QUADS):
