@@ -8,6 +8,7 @@ from birch._core.search.targets cimport Targets
 
 cdef enum:
     NARROW = 32  # features, up to which a projection or a rounding to bytes saves too little
+    FEWEST_PROJECTED = 4096  # targets; among fewer, finding the axes costs more than they save
     STAGE_AXES = 8  # that a scan adds before it asks again whether any key is still near
     MOST_AXES = 128  # beyond these the spectrum is flat, and finding them takes long
     MOST_STAGES = MOST_AXES // STAGE_AXES
@@ -35,10 +36,11 @@ cdef inline double place_in_frame(const Frame* frame, const real* x, float* out)
     """Shift and scale a point, and return its length. Clipping brings no two points apart."""
     cdef float limit = 1e14  # a million squares of it fit in float32
     cdef float sums[16]
-    cdef double square = 0
+    cdef const double* origin = frame.origin  # copies, which no store can alias
+    cdef double square = 0, scale = frame.scale
     cdef Py_ssize_t d = frame.n_features, whole = d // 16 * 16, j, lane
     for j in range(d):
-        out[j] = max(min(<float>((x[j] - frame.origin[j]) * frame.scale), limit), -limit)
+        out[j] = max(min(<float>((x[j] - origin[j]) * scale), limit), -limit)
     if whole:
         for lane in range(16):
             sums[lane] = 0

@@ -19,7 +19,6 @@ from birch._core.search.targets cimport load_target, spread_over
 
 cdef enum:
     MOST_CODED = 16384  # coordinates, whose products still add up in 32 bits
-    FEWEST_PROJECTED = 4096  # targets; among fewer, finding the axes costs more than they save
     MIDDLE_POINTS = 15  # whose medians give the origin and the scale, which no sentinel sways
     SAMPLE_POINTS = 3072  # for the axes; fewer would find the sample's own noise
     TRIAL_POINTS = 384  # whose pairs tell how well the axes prune, down to one in 70,000

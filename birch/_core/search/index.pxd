@@ -3,7 +3,7 @@ from libc.stdint cimport int32_t, uint8_t
 from birch._core.base.runtime cimport Status, Watch
 from birch._core.search.cells cimport Cells
 from birch._core.search.columns cimport Columns
-from birch._core.search.frame cimport NARROW, Frame
+from birch._core.search.frame cimport Frame
 from birch._core.search.targets cimport Query, Targets
 
 
@@ -30,7 +30,7 @@ cdef struct Index:
 
 cdef inline Py_ssize_t fewest_indexed(Py_ssize_t n_features) noexcept nogil:
     """Among fewer targets, finding a row's cells or its codes costs as much as trying them all."""
-    return 1024 if n_features <= NARROW else 320
+    return min(max(32768 // n_features, 64), 1024)
 
 
 cdef inline void note_move(Index* index, Py_ssize_t target) noexcept nogil:

@@ -18,7 +18,7 @@ from birch._core.base.runtime cimport (
 from birch._core.search.cells cimport Cells, Filing, fill_cells, release_cells
 from birch._core.search.columns cimport release_columns, renew_columns, search_columns
 from birch._core.search.exhaustive cimport try_every_target
-from birch._core.search.frame cimport fit_frame, release_frame
+from birch._core.search.frame cimport FEWEST_PROJECTED, fit_frame, release_frame
 from birch._core.search.probe cimport probe_cells
 
 
@@ -54,7 +54,8 @@ cdef double cycles_without(const Targets* targets, Py_ssize_t n_rows) noexcept n
 
 cdef double cycles_to_file(const Index* index, const Targets* targets) noexcept nogil:
     cdef double d = targets.n_features, n_unfiled = index.n_moved + targets.count - index.n_known
-    cdef double for_frame = 0 if index.frame.origin != NULL else 1e3 * d * min(d, 256.0)
+    cdef double n_axes = min(d, 256.0) if targets.count >= FEWEST_PROJECTED else 1
+    cdef double for_frame = 0 if index.frame.origin != NULL else 1e3 * d * n_axes
     return for_frame + n_unfiled * (300 + 8 * d + sqrt(n_unfiled) * (min(d, 64.0) + 4) / 8)
 
 

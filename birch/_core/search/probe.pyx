@@ -7,21 +7,22 @@ in float64 against the target as it is now. So keys of targets that have since m
 from cython.parallel cimport prange, threadid
 from libc.float cimport FLT_MIN
 from libc.math cimport INFINITY
-from libc.stdint cimport int32_t, uint8_t
+from libc.stdint cimport INT32_MAX, int32_t, uint8_t
 from libc.string cimport memset
 
 from birch._core.base.runtime cimport (
     INTERRUPTED, NO_MEMORY, OK, allocate, interrupted, release, threads_for,
 )
 from birch._core.base.vector cimport (
-    FLOAT_LANES, floats_of, fma_floats, load_floats, load_ints, lowest_bit, sign_bits, spread_float,
-    spread_int, store_floats, store_ints, vfloat, vint,
+    FLOAT_LANES, floats_of, fma_floats, least_int, less_ints, load_floats, load_ints, lowest_bit,
+    min_ints, select_ints, sign_bits, spread_float, spread_int, store_floats, store_ints, vfloat,
+    vint,
 )
 from birch._core.search.cells cimport MOST_CELLS, find_homes, shared_grid, shares_grid
 from birch._core.search.frame cimport MOST_STAGES, key_radius, place_in_frame, project, rounding_of
 from birch._core.search.grids cimport (
     Grid, Sight, add_products, add_words, encode, far_word, head_words, less_limit, n_words,
-    panel_words, values_of, view_on_grid, words_through,
+    panel_words, view_on_grid, words_through,
 )
 from birch._core.search.panels cimport PANEL, PANEL_ROWS, PANEL_VECTORS
 from birch._core.search.targets cimport consider, load_target, row_of, square_to
@@ -30,6 +31,7 @@ from birch._core.search.targets cimport consider, load_target, row_of, square_to
 cdef enum:
     TASK_ROWS = 240  # share each panel that is read; a byte can number them
     FEWEST_TOGETHER = 3  # rows; fewer are scanned one by one rather than padded to PANEL_ROWS
+    HELD_PANELS = 8  # in which some key is near; the best of them all is checked first
     STAGES_AT_ONCE = 2  # after the first look, since each look is a branch that is hard to foresee
 
 cdef double STRETCH_WORK = 2e9  # multiply-adds between two looks for Ctrl-C, if nothing is pruned
@@ -62,6 +64,9 @@ cdef struct Scan:
     Py_ssize_t n_live
     Sight* sights[PANEL_ROWS]
     int32_t offsets[PANEL_ROWS][MOST_STAGES]  # with which the keys within a radius score below 0
+    Py_ssize_t n_held
+    const int32_t* numbers[HELD_PANELS]
+    int32_t sums[PANEL_ROWS][HELD_PANELS * PANEL]  # half₂ − x·k
 
 
 cdef inline void set_radius(Task* task, Py_ssize_t row) noexcept nogil:
@@ -125,44 +130,69 @@ cdef inline unsigned near_lanes(const int32_t* sums, int32_t offset, bint is_cod
     return lanes
 
 
-cdef inline int best_lane(const int32_t* sums, unsigned lanes, bint is_coded) noexcept nogil:
-    cdef float values[PANEL]
+cdef inline vint in_order(const int32_t* sums, bint is_coded) noexcept nogil:
+    """Return integers that order as the sums do. Negative floats order against their bits."""
+    cdef vint words = load_ints(sums)
+    if is_coded:
+        return words
+    return words ^ (words >> 31 & spread_int(INT32_MAX))
+
+
+cdef inline Py_ssize_t best_place(const Scan* scan, Py_ssize_t i, bint is_coded) noexcept nogil:
+    """Return the lane of a row's least sum, counted through the panels that are held."""
+    cdef vint least = spread_int(INT32_MAX), place = least, words
     cdef Py_ssize_t v
-    cdef int best = lowest_bit(lanes)
-    for v in range(PANEL_VECTORS):
-        store_floats(
-            values + v * FLOAT_LANES, values_of(load_ints(sums + v * FLOAT_LANES), is_coded)
-        )
-    while lanes:
-        best = lowest_bit(lanes) if values[lowest_bit(lanes)] < values[best] else best
-        lanes &= lanes - 1
-    return best
+    for v in range(scan.n_held * PANEL_VECTORS):
+        words = in_order(&scan.sums[i][v * FLOAT_LANES], is_coded)
+        place = select_ints(less_ints(words, least), spread_int(v), place)
+        least = min_ints(least, words)
+    cdef int lane = lowest_bit(
+        sign_bits(floats_of(less_ints(least, spread_int(least_int(least) + 1))))
+    )
+    cdef int32_t places[FLOAT_LANES]
+    store_ints(places, place)
+    return places[lane] * FLOAT_LANES + lane
 
 
-cdef void check_panel(
-    Task* task, Scan* scan, const int32_t* sums, const int32_t* numbers
-) noexcept nogil:
+cdef inline void check_held(Task* task, Scan* scan, bint is_coded) noexcept nogil:
     """Check each row's best key first, since that may rule out the others."""
-    cdef bint is_coded = task.frame.is_coded
-    cdef Py_ssize_t last = task.frame.n_stages - 1, i
+    cdef Py_ssize_t last = task.frame.n_stages - 1, i, held, lane
+    cdef Py_ssize_t bests[PANEL_ROWS]
+    cdef const int32_t* sums
     cdef unsigned lanes
-    cdef int lane
     for i in range(scan.n_live):
-        lanes = near_lanes(sums + i * PANEL, scan.offsets[i][last], is_coded)
-        lane = best_lane(sums + i * PANEL, lanes, is_coded) if lanes else 0
-        while lanes:
-            lanes &= ~(1U << lane)
-            if check(task, scan.rows[i], numbers[lane]):
-                set_offsets(task, scan, i, is_coded)
-                lanes &= near_lanes(sums + i * PANEL, scan.offsets[i][last], is_coded)
-            lane = lowest_bit(lanes) if lanes else 0
+        bests[i] = best_place(scan, i, is_coded)
+    for i in range(scan.n_live):
+        held, lane = bests[i] // PANEL, bests[i] % PANEL
+        if not near_lanes(&scan.sums[i][held * PANEL], scan.offsets[i][last], is_coded) >> lane & 1:
+            bests[i] = -1
+        elif check(task, scan.rows[i], scan.numbers[held][lane]):
+            set_offsets(task, scan, i, is_coded)
+    for i in range(scan.n_live):
+        for held in range(scan.n_held if bests[i] >= 0 else 0):
+            sums = &scan.sums[i][held * PANEL]
+            lanes = near_lanes(sums, scan.offsets[i][last], is_coded)
+            lanes &= ~(<unsigned>(bests[i] // PANEL == held) << bests[i] % PANEL)
+            while lanes:
+                lane, lanes = lowest_bit(lanes), lanes & (lanes - 1)
+                if check(task, scan.rows[i], scan.numbers[held][lane]):
+                    set_offsets(task, scan, i, is_coded)
+                    lanes &= near_lanes(sums, scan.offsets[i][last], is_coded)
+
+
+cdef void check_panels(Task* task, Scan* scan) noexcept nogil:
+    if task.frame.is_coded:
+        check_held(task, scan, True)
+    else:
+        check_held(task, scan, False)
+    scan.n_held = 0
 
 
 cdef inline bint score_panel(
-    int32_t* out, const Frame* frame, Scan* scan, const int32_t* panel, Py_ssize_t stage,
-    Py_ssize_t n_rows, bint is_coded,
+    const Frame* frame, Scan* scan, const int32_t* panel, Py_ssize_t stage, Py_ssize_t n_rows,
+    bint is_coded,
 ) noexcept nogil:
-    """Return whether any key stays near through all stages, and if so write half₂ − x·k."""
+    """Return whether any key stays near through all stages, and if so write the sums."""
     cdef vint sums[PANEL_ROWS * PANEL_VECTORS]
     cdef vint halves[PANEL_VECTORS]
     cdef vint signs, further
@@ -193,8 +223,10 @@ cdef inline bint score_panel(
             further = load_ints(panel + stage * PANEL + v * FLOAT_LANES) - halves[v]
             for i in range(n_rows):
                 sums[i * PANEL_VECTORS + v] = sums[i * PANEL_VECTORS + v] + further
-    for v in range(n_rows * PANEL_VECTORS):
-        store_ints(out + v * FLOAT_LANES, sums[v])
+    cdef Py_ssize_t at = scan.n_held * PANEL
+    for i in range(n_rows):
+        for v in range(PANEL_VECTORS):
+            store_ints(&scan.sums[i][at + v * FLOAT_LANES], sums[i * PANEL_VECTORS + v])
     return True
 
 
@@ -203,11 +235,10 @@ cdef inline void scan_cell(
     Py_ssize_t n_rows, bint is_coded,
 ) noexcept nogil:
     """Check the keys within each row's radius. Rows past n_live are padding."""
-    cdef int32_t sums[PANEL_ROWS * PANEL]
     cdef const Frame* frame = task.frame
     cdef Py_ssize_t panel, size = panel_words(frame), stage, i
     cdef Scan scan
-    scan.grid, scan.rows, scan.n_live = cells.grids + cell, rows, n_live
+    scan.grid, scan.rows, scan.n_live, scan.n_held = cells.grids + cell, rows, n_live, 0
     for i in range(n_live):
         scan.sights[i] = &task.sights[rows[i] if shares_grid(cells, cell) else TASK_ROWS + i]
         if not shares_grid(cells, cell):
@@ -221,9 +252,14 @@ cdef inline void scan_cell(
             scan.offsets[i][stage] = far_word(is_coded)
     stage = first_stage_of(task, &scan) if is_coded else 0
     for panel in range(cells.starts[cell], cells.starts[cell + 1]):
-        if score_panel(sums, frame, &scan, cells.panels + panel * size, stage, n_rows, is_coded):
-            check_panel(task, &scan, sums, cells.numbers + panel * PANEL)
-            stage = first_stage_of(task, &scan) if is_coded else 0
+        if score_panel(frame, &scan, cells.panels + panel * size, stage, n_rows, is_coded):
+            scan.numbers[scan.n_held] = cells.numbers + panel * PANEL
+            scan.n_held += 1
+            if scan.n_held == HELD_PANELS:
+                check_panels(task, &scan)
+                stage = first_stage_of(task, &scan) if is_coded else 0
+    if scan.n_held:
+        check_panels(task, &scan)
 
 
 cdef inline void scan_visited(Task* task, const Cells* cells, bint is_coded) noexcept nogil:
@@ -278,7 +314,11 @@ cdef void list_visits(
 cdef void enter_tier(Task* task, const Cells* cells, Py_ssize_t n_rows) noexcept nogil:
     cdef const Frame* frame = task.frame
     cdef Py_ssize_t row
-    find_homes(cells, task.keys, frame.stride, n_rows, task.homes, task.squares)
+    if cells.count > 1:
+        find_homes(cells, task.keys, frame.stride, n_rows, task.homes, task.squares)
+    for row in range(n_rows if cells.count == 1 else 0):  # as if it lay at the only centre
+        store_floats(task.squares + row * FLOAT_LANES, spread_float(INFINITY))
+        task.homes[row], task.squares[row * FLOAT_LANES] = 0, 0
     memset(task.n_visitors, 0, cells.count * sizeof(int32_t))
     for row in range(n_rows if frame.is_coded else 0):
         encode(frame, shared_grid(cells), task.keys + row * frame.stride, &task.sights[row])
