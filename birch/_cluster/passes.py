@@ -30,8 +30,6 @@ from birch._summary.options import DEFAULT_SUBCLUSTERS
 SUBCLUSTERS_PER_CLUSTER = 20  # by default; fewer cost SSE, and more cost time for little gain
 # A large summary takes longer to build than the rows take to mend a small one.
 _LARGE_SUMMARY, _FEWEST_PER_CLUSTER = 4096, 4
-# Wide entries are dear, and the check against the rows will tell if a few clusters needed more.
-_CHEAP_SUMMARY_VALUES, _CHECKED_PER_CLUSTER, _FEWEST_CHECKED = 1 << 15, 40, 400
 # Below either, the widest nodes gained under 0.01 of ARI on overlapping groups.
 _MISLEADING_CLUSTERS, _MISLEADING_WIDTH = 128, 48
 _WIDEST_NODE, _ONE_NODE = 1024, 1000
@@ -72,11 +70,7 @@ def budget_for(n_clusters: int, outlook: Outlook) -> dict[str, Any]:
         budget = _ONE_NODE if 2 * n_clusters <= _ONE_NODE else _ONE_SCAN_PER_CLUSTER * n_clusters
         return {"branching_factor": _WIDEST_NODE, "max_subclusters": budget}
     ample = min(SUBCLUSTERS_PER_CLUSTER * n_clusters, _LARGE_SUMMARY)
-    usual = DEFAULT_SUBCLUSTERS
-    if outlook.may_reread:
-        cheap = _CHEAP_SUMMARY_VALUES // outlook.n_features
-        usual = min(max(cheap, _CHECKED_PER_CLUSTER * n_clusters, _FEWEST_CHECKED), usual)
-    return {"max_subclusters": max(ample, _FEWEST_PER_CLUSTER * n_clusters, usual)}
+    return {"max_subclusters": max(ample, _FEWEST_PER_CLUSTER * n_clusters, DEFAULT_SUBCLUSTERS)}
 
 
 def check_passes(refine_passes: Any) -> None:
