@@ -102,6 +102,7 @@ cdef inline void scan_cell(
     cdef const Frame* frame = &search.frame
     cdef const Grid* grid = cells.grids + cell
     cdef Sight* sights[PANEL_ROWS]
+    cdef const int32_t* rows[PANEL_ROWS]
     cdef vint sums[PANEL_ROWS * PANEL_VECTORS]
     cdef float scores[PANEL_ROWS * PANEL]
     cdef unsigned lanes[PANEL_ROWS]
@@ -113,6 +114,7 @@ cdef inline void scan_cell(
         sights[i] = &task.sights[place if shares_grid(cells, cell) else TASK_POINTS + i]
         if not shares_grid(cells, cell):
             view_on_grid(frame, grid, task.keys + place * frame.width, sights[i], is_coded)
+        rows[i] = sights[i].words
     for panel in range(cells.starts[cell], cells.starts[cell + 1]):
         words = cells.panels + panel * panel_words(frame)
         for v in range(PANEL_ROWS * PANEL_VECTORS):
@@ -121,7 +123,7 @@ cdef inline void scan_cell(
                 spread_int(sights[v // PANEL_VECTORS].offsets[0]), is_coded,
             )
         add_products(
-            sums, sights, PANEL_ROWS, words + head_words(frame), 0, n_words(frame), is_coded
+            sums, rows, PANEL_ROWS, words + head_words(frame), 0, n_words(frame), is_coded
         )
         for i in range(PANEL_ROWS):
             place, lanes[i] = places[min(i, n_places - 1)], 0

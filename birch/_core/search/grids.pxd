@@ -153,7 +153,7 @@ cdef inline vfloat values_of(vint words, bint is_coded) noexcept nogil:
 
 
 cdef inline void add_products(
-    vint* sums, Sight** sights, Py_ssize_t n_rows, const int32_t* words, Py_ssize_t start,
+    vint* sums, const int32_t** rows, Py_ssize_t n_rows, const int32_t* words, Py_ssize_t start,
     Py_ssize_t stop, bint is_coded,
 ) noexcept nogil:
     """As add_dots, for a stretch of the words of some rows and of a panel."""
@@ -164,7 +164,7 @@ cdef inline void add_products(
         for v in range(PANEL_VECTORS):
             keys[v] = load_ints(words + j * PANEL + v * FLOAT_LANES)
         for i in range(n_rows):
-            x = spread_int(sights[i].words[j])
+            x = spread_int(rows[i][j])
             for v in range(PANEL_VECTORS):
                 at = i * PANEL_VECTORS + v
                 if is_coded:

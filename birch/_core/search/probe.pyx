@@ -15,8 +15,8 @@ from birch._core.base.runtime cimport (
 )
 from birch._core.base.vector cimport (
     FLOAT_LANES, floats_of, fma_floats, least_int, less_ints, load_floats, load_ints, lowest_bit,
-    min_ints, select_ints, sign_bits, spread_float, spread_int, store_floats, store_ints, vfloat,
-    vint,
+    min_ints, prefetch, select_ints, sign_bits, spread_float, spread_int, store_floats, store_ints,
+    vfloat, vint,
 )
 from birch._core.search.cells cimport MOST_CELLS, find_homes, shared_grid, shares_grid
 from birch._core.search.frame cimport MOST_STAGES, key_radius, place_in_frame, project, rounding_of
@@ -31,8 +31,9 @@ from birch._core.search.targets cimport consider, load_target, row_of, square_to
 cdef enum:
     TASK_ROWS = 240  # share each panel that is read; a byte can number them
     FEWEST_TOGETHER = 3  # rows; fewer are scanned one by one rather than padded to PANEL_ROWS
+    FEWEST_TO_FETCH = 96  # rows; fewer would wait for so many lines at once
+    LINE_WORDS = 16  # in a line of the cache
     HELD_PANELS = 8  # in which some key is near; the best of them all is checked first
-    STAGES_AT_ONCE = 2  # after the first look, since each look is a branch that is hard to foresee
 
 cdef double STRETCH_WORK = 2e9  # multiply-adds between two looks for Ctrl-C, if nothing is pruned
 cdef float UNDERFLOW = 1e8 * FLT_MIN  # more than all that a sum of squares can lose to it
@@ -67,6 +68,12 @@ cdef struct Scan:
     Py_ssize_t n_held
     const int32_t* numbers[HELD_PANELS]
     int32_t sums[PANEL_ROWS][HELD_PANELS * PANEL]  # half₂ − x·k
+
+# What a look at a panel needs. The first look's is made once for a cell, and stays in registers.
+cdef struct Stage:
+    Py_ssize_t number
+    Py_ssize_t n_words
+    vint offsets[PANEL_ROWS]
 
 
 cdef inline void set_radius(Task* task, Py_ssize_t row) noexcept nogil:
@@ -188,42 +195,66 @@ cdef void check_panels(Task* task, Scan* scan) noexcept nogil:
     scan.n_held = 0
 
 
-cdef inline bint score_panel(
-    const Frame* frame, Scan* scan, const int32_t* panel, Py_ssize_t stage, Py_ssize_t n_rows,
-    bint is_coded,
+cdef inline Stage stage_of(
+    const Frame* frame, const Scan* scan, Py_ssize_t number, Py_ssize_t n_rows
 ) noexcept nogil:
-    """Return whether any key stays near through all stages, and if so write the sums."""
-    cdef vint sums[PANEL_ROWS * PANEL_VECTORS]
-    cdef vint halves[PANEL_VECTORS]
-    cdef vint signs, further
-    cdef Py_ssize_t n_done = 0, i, v
+    cdef Stage stage
+    cdef Py_ssize_t i
+    stage.number, stage.n_words = number, words_through(frame, number)
+    for i in range(n_rows):
+        stage.offsets[i] = spread_int(scan.offsets[i][number])
+    return stage
+
+
+cdef inline bint is_any_near(
+    const vint* sums, const Stage* stage, Py_ssize_t n_rows, bint is_coded
+) noexcept nogil:
+    cdef vint signs = spread_int(0), least
+    cdef Py_ssize_t i, v
+    for i in range(n_rows):
+        least = sums[i * PANEL_VECTORS]
+        for v in range(1, PANEL_VECTORS):
+            if is_coded:
+                least = min_ints(least, sums[i * PANEL_VECTORS + v])
+            else:
+                signs = signs | add_words(sums[i * PANEL_VECTORS + v], stage.offsets[i], False)
+        signs = signs | add_words(least, stage.offsets[i], is_coded)
+    return sign_bits(floats_of(signs)) != 0
+
+
+cdef inline void start_sums(
+    vint* sums, const int32_t* panel, Py_ssize_t stage, Py_ssize_t n_rows
+) noexcept nogil:
+    cdef vint halves
+    cdef Py_ssize_t i, v
     for v in range(PANEL_VECTORS):
-        halves[v] = load_ints(panel + stage * PANEL + v * FLOAT_LANES)
+        halves = load_ints(panel + stage * PANEL + v * FLOAT_LANES)
         for i in range(n_rows):
-            sums[i * PANEL_VECTORS + v] = halves[v]
-    while True:
-        add_products(
-            sums, scan.sights, n_rows, panel + head_words(frame), n_done,
-            words_through(frame, stage), is_coded,
-        )
-        signs = spread_int(0)
-        for v in range(n_rows * PANEL_VECTORS):
-            signs = signs | add_words(
-                sums[v], spread_int(scan.offsets[v // PANEL_VECTORS][stage]), is_coded
-            )
-        if sign_bits(floats_of(signs)) == 0:
-            return False
-        if not is_coded or stage == frame.n_stages - 1:
-            break
-        n_done = words_through(frame, stage)
-        for v in range(PANEL_VECTORS):
-            halves[v] = load_ints(panel + stage * PANEL + v * FLOAT_LANES)
-        stage = min(stage + STAGES_AT_ONCE, frame.n_stages - 1)
-        for v in range(PANEL_VECTORS):
-            further = load_ints(panel + stage * PANEL + v * FLOAT_LANES) - halves[v]
-            for i in range(n_rows):
-                sums[i * PANEL_VECTORS + v] = sums[i * PANEL_VECTORS + v] + further
-    cdef Py_ssize_t at = scan.n_held * PANEL
+            sums[i * PANEL_VECTORS + v] = halves
+
+
+cdef inline bint looks_near(
+    const int32_t** rows, const int32_t* panel, Py_ssize_t head, const Stage* stage,
+    Py_ssize_t n_rows,
+) noexcept nogil:
+    """A first look at coded keys, on its own so that its sums stay in registers."""
+    cdef vint sums[PANEL_ROWS * PANEL_VECTORS]
+    start_sums(sums, panel, stage.number, n_rows)
+    add_products(sums, rows, n_rows, panel + head, 0, stage.n_words, True)
+    return is_any_near(sums, stage, n_rows, True)
+
+
+cdef inline bint score_panel(
+    Scan* scan, const int32_t** rows, const int32_t* panel, Py_ssize_t head, const Stage* stage,
+    Py_ssize_t n_rows, bint is_coded,
+) noexcept nogil:
+    """Return whether any key is near by the last stage, and if so write the sums."""
+    cdef vint sums[PANEL_ROWS * PANEL_VECTORS]
+    cdef Py_ssize_t at = scan.n_held * PANEL, i, v
+    start_sums(sums, panel, stage.number, n_rows)
+    add_products(sums, rows, n_rows, panel + head, 0, stage.n_words, is_coded)
+    if not is_any_near(sums, stage, n_rows, is_coded):
+        return False
     for i in range(n_rows):
         for v in range(PANEL_VECTORS):
             store_ints(&scan.sums[i][at + v * FLOAT_LANES], sums[i * PANEL_VECTORS + v])
@@ -236,7 +267,8 @@ cdef inline void scan_cell(
 ) noexcept nogil:
     """Check the keys within each row's radius. Rows past n_live are padding."""
     cdef const Frame* frame = task.frame
-    cdef Py_ssize_t panel, size = panel_words(frame), stage, i
+    cdef const int32_t* words[PANEL_ROWS]
+    cdef Py_ssize_t size = panel_words(frame), stage, i
     cdef Scan scan
     scan.grid, scan.rows, scan.n_live, scan.n_held = cells.grids + cell, rows, n_live, 0
     for i in range(n_live):
@@ -250,26 +282,41 @@ cdef inline void scan_cell(
         scan.sights[i] = scan.sights[0]
         for stage in range(MOST_STAGES):
             scan.offsets[i][stage] = far_word(is_coded)
-    stage = first_stage_of(task, &scan) if is_coded else 0
-    for panel in range(cells.starts[cell], cells.starts[cell + 1]):
-        if score_panel(frame, &scan, cells.panels + panel * size, stage, n_rows, is_coded):
-            scan.numbers[scan.n_held] = cells.numbers + panel * PANEL
-            scan.n_held += 1
-            if scan.n_held == HELD_PANELS:
-                check_panels(task, &scan)
-                stage = first_stage_of(task, &scan) if is_coded else 0
-    if scan.n_held:
-        check_panels(task, &scan)
+    for i in range(n_rows):
+        words[i] = scan.sights[i].words
+    cdef Py_ssize_t at = cells.starts[cell], stop = cells.starts[cell + 1], head = head_words(frame)
+    cdef const int32_t* panel = cells.panels + at * size
+    cdef Stage first, last
+    while at < stop:
+        first = stage_of(frame, &scan, first_stage_of(task, &scan) if is_coded else 0, n_rows)
+        last = stage_of(frame, &scan, frame.n_stages - 1 if is_coded else 0, n_rows)
+        while at < stop and scan.n_held < HELD_PANELS:
+            if first.number == last.number or looks_near(words, panel, head, &first, n_rows):
+                if score_panel(&scan, words, panel, head, &last, n_rows, is_coded):
+                    scan.numbers[scan.n_held] = cells.numbers + at * PANEL
+                    scan.n_held += 1
+            at, panel = at + 1, panel + size
+        if scan.n_held:
+            check_panels(task, &scan)
 
 
 cdef inline void scan_visited(Task* task, const Cells* cells, bint is_coded) noexcept nogil:
-    cdef Py_ssize_t row, cell, left
+    """While many rows go through a cell, they fetch the next one from memory."""
+    cdef Py_ssize_t row, cell, left, size = panel_words(task.frame), share, line
     cdef const uint8_t* rows
+    cdef const int32_t* coming
     for cell in range(cells.count):
-        rows, left = task.visitors[cell], task.n_visitors[cell]
+        rows, left, share = task.visitors[cell], task.n_visitors[cell], 0
+        coming = cells.panels + cells.starts[cell + 1] * size
+        if left >= FEWEST_TO_FETCH and cell + 1 < cells.count and task.n_visitors[cell + 1]:
+            share = (cells.starts[cell + 2] - cells.starts[cell + 1]) * size // LINE_WORDS
+            share //= left // PANEL_ROWS + 1
         while left >= FEWEST_TOGETHER:
+            for line in range(share):
+                prefetch(coming + line * LINE_WORDS)
             scan_cell(task, cells, cell, rows, min(left, PANEL_ROWS), PANEL_ROWS, is_coded)
             rows, left = rows + <int>PANEL_ROWS, left - PANEL_ROWS
+            coming += share * LINE_WORDS
         for row in range(left):
             scan_cell(task, cells, cell, rows + row, 1, 1, is_coded)
 
@@ -361,10 +408,10 @@ cdef void search_tiers(
     """Unless the bound is tight, each row first brings its radius down in its own cells."""
     cdef const Query* query = task.query
     cdef bint goes_home = query.listener == NULL and query.squared_bound > task.frame.squared_reach
-    cdef bint looks_near = goes_home and n_tiers > 1 and task.frame.is_coded
+    cdef bint stays_near = goes_home and n_tiers > 1 and task.frame.is_coded
     cdef Py_ssize_t tier, row
-    if goes_home and not (looks_near and find_near_home(task, tiers, n_tiers, n_rows)):
-        visit_homes(task, tiers, n_tiers, n_rows, not looks_near)
+    if goes_home and not (stays_near and find_near_home(task, tiers, n_tiers, n_rows)):
+        visit_homes(task, tiers, n_tiers, n_rows, not stays_near)
     for tier in range(n_tiers):
         if tier or not goes_home:
             enter_tier(task, tiers + tier, n_rows)

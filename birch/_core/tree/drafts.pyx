@@ -24,6 +24,7 @@ from birch._core.geometry.boundary cimport (
 from birch._core.nodes.blobs cimport free_unused_blobs, has_run_out
 from birch._core.nodes.pages cimport (
     PageId, Pages, entries_of, height_of, leaf_of_number, numbered_entry, page_at, tags_of,
+    total_weight,
 )
 from birch._core.nodes.routing cimport gather_visits, route_round, work_per_row
 from birch._core.nodes.workspace cimport carve, carve_ints
@@ -44,6 +45,13 @@ cdef struct Drafting:
     const Pages* pages
     Bounds bounds
     const Rows* rows
+    bint asks_first  # the index, since most rows found entries and the leaves are dear to read
+
+
+cdef Drafting drafting(Draft* draft, const Tree* tree, const Rows* rows) noexcept nogil:
+    cdef const Pages* pages = &tree.pages
+    cdef bint asks_first = pages.geometry.is_wide and 2 * pages.n_entries > total_weight(pages)
+    return Drafting(draft, pages, bounds_for(&tree.threshold, pages), rows, asks_first)
 
 
 cdef void release_draft(Draft* draft) noexcept nogil:
@@ -100,7 +108,8 @@ cdef void try_on_leaf(
     cdef const int32_t* order = visitors + visit.start
     cdef int32_t* slots = job.draft.slots + visit.start
     cdef int32_t i
-    if leaf.count:
+    cdef bint is_tried = leaf.count and not job.asks_first
+    if is_tried:
         geometry.choose(
             geometry, geometry.leaf_routing, leaf, job.rows, order, visit.count, slots,
             scratch_on(job, desk),
@@ -108,11 +117,11 @@ cdef void try_on_leaf(
         geometry.strike_refusals(geometry, job.bounds, leaf, job.rows, order, visit.count, slots)
     for i in range(visit.count):
         job.draft.leaves[order[i]] = visit.leaf
-        job.draft.verdicts[order[i]] = slots[i] if leaf.count else REFUSED
+        job.draft.verdicts[order[i]] = slots[i] if is_tried else UNTRIED
 
 
 cdef int32_t list_refused(const Drafting* job, int n_threads, Workspace* work) noexcept nogil:
-    """Send the rows down the tree, and list those that their leaves would refuse."""
+    """Send the rows down the tree, and list those that their leaves are not known to take."""
     cdef Draft* draft = job.draft
     cdef int32_t n_rows = draft.n_rows, count = 0, i
     for i in range(n_rows):
@@ -123,7 +132,7 @@ cdef int32_t list_refused(const Drafting* job, int n_threads, Workspace* work) n
         try_on_leaf(job, work.visits + i, work.visitors, desk_of(draft, threadid()))
     for i in range(n_rows):
         draft.listed[count], draft.nearest[i] = i, -1
-        count += draft.verdicts[i] == REFUSED
+        count += draft.verdicts[i] < 0
     return count
 
 
@@ -187,6 +196,8 @@ cdef int32_t redirect(const Drafting* job, const Tree* tree, int32_t count) noex
         entry = note_nearest(job, tree, row, i)
         if entry != NULL:
             send_to(draft, row, leaf_of_number(job.pages, draft.found[i]))
+        elif draft.found[i] < 0:
+            draft.verdicts[row] = REFUSED
         n_left += entry == NULL or not would_take(job, entry, row)
     return n_left
 
@@ -315,7 +326,7 @@ cdef Status make_draft(
     Draft* draft, Tree* tree, const Rows* rows, int32_t n_rows, Workspace* work
 ) noexcept nogil:
     """A draft starts as all zeros, and may be made again and again with the same workspace."""
-    cdef Drafting job = Drafting(draft, &tree.pages, bounds_for(&tree.threshold, &tree.pages), rows)
+    cdef Drafting job = drafting(draft, tree, rows)
     cdef Status status = make_room(draft, &tree.pages, n_rows, work.n_threads)
     draft.n_rows = draft.n_visits = draft.n_founded = 0
     if status != OK or n_rows == 0:
@@ -381,7 +392,7 @@ cdef Status count_misled(
 ) noexcept nogil:
     """Count the founders whose nearest entry, in another leaf, would probably have taken them."""
     cdef const Pages* pages = &tree.pages
-    cdef Drafting job = Drafting(draft, pages, bounds_for(&tree.threshold, pages), rows)
+    cdef Drafting job = drafting(draft, tree, rows)
     cdef int32_t* unasked = draft.verdicts  # their leaves had a taker, until the round changed it
     cdef int32_t count = 0, i
     cdef const Entry* entry
