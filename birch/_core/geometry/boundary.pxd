@@ -58,6 +58,7 @@ cdef struct Geometry:
     Py_ssize_t centre_offset  # bytes into an entry, where an index finds its centre
     bint is_on_sphere  # centres count as if they had unit length
     bint is_wide  # nodes overlap too much for routing to be sure
+    bint totals_in_turn  # a total is what absorbing one entry after another gives, bit for bit
     bint are_bits  # rows are words of bits, for which routing is so unsure that each asks the index
     int32_t most_grouped  # rows of a round that no entry takes, and that are compared together
     Py_ssize_t blob_offset  # bytes into an entry, where it may point to a blob; 0 if none does

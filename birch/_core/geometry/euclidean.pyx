@@ -202,7 +202,13 @@ cdef Rows as_rows(const Geometry* geometry, Entries entries, double* weights) no
 
 cdef void total(const Geometry* geometry, Entry* out, Entries entries) noexcept nogil:
     cdef Shape shape = shape_in(geometry)
-    total_of(<double*>out, <double*>entries.first, entries.count, &shape)
+    cdef int32_t slot
+    if not geometry.totals_in_turn:
+        total_of(<double*>out, <double*>entries.first, entries.count, &shape)
+        return
+    (<double*>out)[WEIGHT] = 0
+    for slot in range(entries.count):
+        add_feature(<double*>out, feature_in(geometry, entries, slot), &shape)
 
 
 cdef void measure(

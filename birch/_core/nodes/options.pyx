@@ -142,7 +142,8 @@ cdef Status plan_pages(Plan* plan, const Options* options, char* message) noexce
         is_numbered=is_numbered(options), merge_refinement=options.merge_refinement != 0,
         splits_exactly=geometry.absorption != BALANCED,  # as in the paper
     )
-    plan.layout.splits_exactly &= not (plan.layout.is_numbered and geometry.is_wide)
+    if plan.layout.is_numbered and geometry.is_wide:  # large trees, whose paths matter little
+        plan.layout.splits_exactly, plan.geometry.totals_in_turn = False, not geometry.are_bits
     if plan.layout.is_numbered:
         plan.layout.max_pages //= plan.layout.leaf_capacity
     return OK

@@ -134,6 +134,7 @@ cdef PageId take_page(Pages* pages, int32_t level) noexcept nogil
 cdef void free_page(Pages* pages, PageId node) noexcept nogil
 
 cdef int32_t slot_in_parent(const Pages* pages, PageId node) noexcept nogil
+cdef Entry* entry_for(const Pages* pages, PageId node) noexcept nogil
 cdef void append_entry(Pages* pages, PageId node, const Entry* entry, int32_t tag) noexcept nogil
 cdef void remove_entry(Pages* pages, PageId node, int32_t slot) noexcept nogil
 cdef void join_children(Pages* pages, PageId node, int32_t kept, int32_t dropped) noexcept nogil

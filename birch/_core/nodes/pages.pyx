@@ -152,6 +152,11 @@ cdef int32_t slot_in_parent(const Pages* pages, PageId node) noexcept nogil:
     return slot
 
 
+cdef Entry* entry_for(const Pages* pages, PageId node) noexcept nogil:
+    """Return the parent's entry for a node."""
+    return entry_at(pages, page_at(pages, page_at(pages, node).parent), slot_in_parent(pages, node))
+
+
 cdef inline void set_tag(Pages* pages, PageId node, int32_t slot, int32_t tag) noexcept nogil:
     cdef const Page* page = page_at(pages, node)
     if page.level:
@@ -219,9 +224,7 @@ cdef void refresh_entry(Pages* pages, PageId node) noexcept nogil:
     cdef Page* page = page_at(pages, node)
     page.is_stale = False
     if page.parent != NO_PAGE:
-        total_of_node(
-            pages, node, entry_at(pages, page_at(pages, page.parent), slot_in_parent(pages, node))
-        )
+        total_of_node(pages, node, entry_for(pages, node))
 
 
 cdef void refresh_path(Pages* pages, PageId node) noexcept nogil:

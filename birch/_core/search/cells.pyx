@@ -21,7 +21,7 @@ from birch._core.search.targets cimport load_target, spread_over
 cdef enum:
     FEWEST_IN_CELL = 96  # on average; smaller cells would be mostly padding
     FEWEST_CODED_IN_CELL = 160  # codes are so quick to scan that a visit's other costs weigh more
-    FEWEST_PROJECTED_IN_CELL = 384  # and along the leading axes few cells can be passed by
+    FEWEST_PROJECTED_IN_CELL = 640  # and along the leading axes few cells can be passed by
     TRAINING_KEYS = 12  # per cell, for one step of k-means: enough to even the cells out
     TASK_KEYS = 96
     STRETCH_TASKS = 64  # between two looks for Ctrl-C

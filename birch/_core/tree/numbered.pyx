@@ -1,14 +1,18 @@
 """Numbered trees: carry out a draft, or read the entries as if it had been."""
 
 from cython.parallel cimport prange
+from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, intptr_t
 
 from birch._core.base.runtime cimport NO_MEMORY, OK, allocate, release, threads_for
-from birch._core.geometry.boundary cimport Geometry, copy_entries, just, nth_entry, work_per_entry
+from birch._core.geometry.boundary cimport (
+    Bounds, Geometry, copy_entries, just, nth_entry, work_per_entry,
+)
 from birch._core.nodes.leaves cimport absorb_entry, add_entry
 from birch._core.nodes.pages cimport (
-    Pages, append_entry, height_of, leaf_of_number, mark_stale, numbered_entry, page_at,
-    prepare_pages, refresh_stale, reserve_numbers, reserve_pages,
+    NO_PAGE, Page, PageId, Pages, append_entry, entry_for, height_of, leaf_of_number, mark_stale,
+    numbered_entry, page_at, prepare_pages, refresh_entry, refresh_stale, reserve_numbers,
+    reserve_pages,
 )
 from birch._core.nodes.routing cimport closest_leaf
 from birch._core.nodes.workspace cimport Visit
@@ -49,19 +53,31 @@ cdef int64_t pages_for_draft(const Pages* pages, const Draft* draft) noexcept no
 cdef void write_visit(
     Pages* pages, Draft* draft, const Visit* visit, int32_t n_before
 ) noexcept nogil:
-    """Write a visit's entries into its leaf, and strike them from the draft, as far as they fit."""
+    """Write a visit's entries into its leaf, and strike them from the draft, as far as they fit.
+
+    The leaf's total is brought up to date, if possible without reading the leaf.
+    """
+    cdef const Geometry* geometry = &pages.geometry
+    cdef const Page* leaf = page_at(pages, visit.leaf)
+    cdef Bounds unbounded = Bounds(INFINITY, INFINITY, INFINITY)
+    cdef bint is_followed = geometry.totals_in_turn and leaf.parent != NO_PAGE
+    cdef const Entry* entry
     cdef int32_t i, number
     for i in range(visit.start, visit.start + visit.n_added):
-        number = draft.numbers[i]
+        number, entry = draft.numbers[i], drafted(pages, draft, i)
         if number < n_before:
-            copy_entries(
-                &pages.geometry, numbered_entry(pages, number), just(drafted(pages, draft, i))
+            copy_entries(geometry, numbered_entry(pages, number), just(entry))
+            is_followed = False
+        elif leaf.count < pages.layout.leaf_capacity:
+            append_entry(pages, visit.leaf, entry, number)
+            is_followed = is_followed and geometry.absorb(
+                geometry, unbounded, entry_for(pages, visit.leaf), entry
             )
-        elif page_at(pages, visit.leaf).count < pages.layout.leaf_capacity:
-            append_entry(pages, visit.leaf, drafted(pages, draft, i), number)
         else:
             continue
         draft.numbers[i] = UNUSED
+    if not is_followed:
+        refresh_entry(pages, visit.leaf)
 
 
 cdef void carry_out(Tree* tree, Draft* draft, Workspace* work) noexcept nogil:
@@ -79,16 +95,17 @@ cdef void carry_out(Tree* tree, Draft* draft, Workspace* work) noexcept nogil:
     for i in prange(draft.n_visits, num_threads=n_threads, schedule="dynamic", chunksize=4):
         write_visit(pages, draft, draft.visits + i, n_before)
     cdef const Entry* entry
+    cdef PageId leaf
     prepare_pages(pages, 2 * draft.n_founded // pages.layout.leaf_capacity, n_threads)
     for i in range(draft.n_rows):
         if draft.numbers[i] != UNUSED:
             entry = drafted(pages, draft, i)
-            add_entry(
-                pages, closest_leaf(pages, entry, work.scratch), entry, draft.numbers[i], work
-            )
-    # Splits move entries about, but every node that is out of date still holds a changed one.
+            leaf = closest_leaf(pages, entry, work.scratch)
+            if add_entry(pages, leaf, entry, draft.numbers[i], work) == leaf:
+                refresh_entry(pages, leaf)
+    # Splits move entries about, but every inner node that is out of date still has a changed one.
     for i in range(n_changed):
-        mark_stale(pages, leaf_of_number(pages, draft.found[i]))
+        mark_stale(pages, page_at(pages, leaf_of_number(pages, draft.found[i])).parent)
     refresh_stale(pages, n_threads)
 
 
