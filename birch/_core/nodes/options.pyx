@@ -136,7 +136,7 @@ cdef Status plan_pages(Plan* plan, const Options* options, char* message) noexce
         return BAD_OPTION
     cdef int64_t stride = size // WORD * WORD, room = stride - PAGE_HEADER
     plan.layout = Layout(
-        page_size=size, page_stride=stride, max_pages=INT32_MAX,
+        page_size=size, page_stride=stride, max_pages=INT32_MAX, usual_pages=INT32_MAX,
         branching_factor=room // (geometry.entry_bytes + LINK_BYTES),
         leaf_capacity=min(room // geometry.entry_bytes, MOST_ENTRIES),
         is_numbered=is_numbered(options), merge_refinement=options.merge_refinement != 0,
@@ -144,6 +144,8 @@ cdef Status plan_pages(Plan* plan, const Options* options, char* message) noexce
     )
     if plan.layout.is_numbered and geometry.is_wide:  # large trees, whose paths matter little
         plan.layout.splits_exactly, plan.geometry.totals_in_turn = False, not geometry.are_bits
+    if 0 < options.max_subclusters < INT32_MAX // 2:  # pages are half full, inner ones counted
+        plan.layout.usual_pages = 2 * options.max_subclusters // plan.layout.leaf_capacity
     if plan.layout.is_numbered:
         plan.layout.max_pages //= plan.layout.leaf_capacity
     return OK

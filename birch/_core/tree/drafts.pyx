@@ -82,6 +82,7 @@ cdef Status make_room(
 ) noexcept nogil:
     if n_rows <= draft.capacity:
         return OK
+    n_rows = max(n_rows, draft.capacity + draft.capacity // 2)  # rounds grow a row at a time
     release_draft(draft)
     draft.capacity = n_rows
     draft.allocation = allocate(lay_out(draft, pages, n_threads) + CACHE_LINE, 1)
