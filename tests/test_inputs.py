@@ -190,5 +190,5 @@ def test_feature_names_are_kept_and_checked(name, frame):
 
 def test_sparse_rows_whose_means_would_not_fit_are_refused_at_once():
     hashed = scipy.sparse.eye(5000, 2**20, format="csr")
-    with pytest.raises(ValueError, match="24 GiB"):
+    with pytest.raises(ValueError, match="8 GiB"):
         birch.Birch().fit(hashed)

@@ -47,6 +47,8 @@ class Centres(CentreModel):
     row_inertia: float | None = None  # in the metric's terms, if all the rows were labelled
     is_behind: bool = False  # the subclusters lack the last rows, which the clusters have
 
+    has_own_means = True
+
     @classmethod
     def of(
         cls,
@@ -104,6 +106,7 @@ class TreeCentres(CentreModel):
     row_inertia: float | None = None
 
     labels_by_subcluster, radius_factor, n_iter, hierarchy = False, None, 0, Hierarchy()
+    is_behind = False
 
     @property
     def metric(self) -> str:  # type: ignore[override]

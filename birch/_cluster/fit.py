@@ -23,7 +23,7 @@ from birch._summary.tree import CFTree
 
 # Below these, products of weights and squared distances vanish in float64.
 _SMALLEST_SCALE, _SMALLEST_WEIGHT = 1e-120, 1e-50
-_BYTES_PER_VALUE = 12  # in pages that are two thirds full
+_BYTES_PER_VALUE = 32  # in pages that are two thirds full, their snapshot, and the model
 _MOST_HIDDEN_BYTES = 1 << 32
 
 
@@ -34,6 +34,10 @@ class Model(Protocol):
     def subclusters(self) -> ClusterFeatures: ...
     @property
     def means(self) -> np.ndarray: ...
+    @property
+    def is_behind(self) -> bool:
+        """Whether the subclusters lack the last rows, which the clusters have."""
+
     def predict(self, rows: Rows) -> np.ndarray: ...
     def labelled(self, rows: Rows, are_all_rows: bool) -> tuple[Self, np.ndarray]: ...
 
@@ -44,11 +48,21 @@ M = TypeVar("M", bound=Model)
 class Method(Protocol):
     """A way to cluster a summary: a dataclass of the estimator's parameters that it needs.
 
-    It may also have ``adjusted_options(options, n_features)``, for the last word on a new tree,
-    and ``shows_the_tree``, if its clusters can be the subclusters as they are. For updates,
-    ``follows`` says that it can start from an earlier model, and ``takes_tails`` that rows can
-    simply join its clusters.
+    It may also have ``tree_width(rows)``, if that is not their number of columns, and
+    ``adjusted_options(options, n_features)``, for the last word on a new tree.
     """
+
+    @property
+    def shows_the_tree(self) -> bool:
+        """Whether its clusters can be the subclusters as they are."""
+
+    @property
+    def follows(self) -> bool:
+        """Whether it can start from an earlier model."""
+
+    @property
+    def takes_tails(self) -> bool:
+        """Whether a few more rows can simply join its clusters."""
 
     @property
     def refine_passes(self) -> Any: ...
@@ -94,13 +108,16 @@ class Fit(Generic[M]):
             return self.model.revision == self.tree._handle.revision
         return self.model is not None
 
+    @property
+    def is_behind(self) -> bool:
+        return self.model is not None and self.model.is_behind
+
     def is_shown_by(self, method: Method) -> bool:
-        shows_the_tree = getattr(method, "shows_the_tree", False) and self.tree._is_numbered
-        return shows_the_tree or self.tree.metric == "tanimoto"
+        return self.tree._has_bits or (method.shows_the_tree and self.tree._is_numbered)
 
     def clustered(self, method: Method, n_threads: int, rereading: Rereading | None = None) -> Self:
         """Cluster the tree afresh. Later updates start from the result."""
-        if self.tree.metric == "tanimoto":
+        if self.tree._has_bits:
             model: Any = method.fit(self.tree, None, n_threads, None)
             return replace(self, model=model, labels=None)
         if self.is_shown_by(method):
@@ -110,7 +127,7 @@ class Fit(Generic[M]):
             return replace(self, model=model, labels=None, numbering=None)
         model = fresh_model(self.tree, method, n_threads, rereading)
         model, numbering = numbered(model, repr(method), self.numbering, n_threads)
-        anchor = Anchor(numbering.method, model.start) if getattr(method, "follows", 0) else None
+        anchor = Anchor(numbering.method, model.start) if method.follows else None
         return replace(self, model=model, labels=None, numbering=numbering, anchor=anchor)
 
     def without_model(self, columns: Columns, anchor: Anchor | None) -> "Fit[M]":
@@ -190,7 +207,7 @@ def new_tree(method: Method, given: dict[str, Any], first: Rows, **outlook: Any)
     has_own_bound = given["threshold"] is not None or given.get("memory_limit") is not None
     has_own_nodes = given.get("page_size") is not None or given["branching_factor"] is not None
     if _checks.is_auto(given["max_subclusters"]) and not has_own_bound:
-        budget = method.default_budget(Outlook(n_features, **outlook))
+        budget = method.default_budget(Outlook(n_features, is_thin=first.is_thin, **outlook))
         if has_own_nodes:
             budget.pop("branching_factor", None)
         options |= budget

@@ -71,7 +71,7 @@ class KMeans:
     random_state: Any = field(repr=False)
     refine_passes: Any = field(repr=False)
 
-    covariance = "spherical"
+    covariance, shows_the_tree = "spherical", False
 
     def check(self) -> None:
         _checks.integer("n_clusters", self.n_clusters)

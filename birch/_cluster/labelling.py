@@ -12,6 +12,7 @@ from birch._cluster.nearest import nearest_with_squares, squared_spacings
 from birch._core.bindings import py_arrays
 from birch._core.bindings.py_index import PointIndex, repays_index
 from birch._input.rows import Chunk, Rows
+from birch._summary import thin
 from birch._summary.features import ClusterFeatures
 
 # A search takes about as long for this many multiply-adds as a plain scan does for one value.
@@ -68,6 +69,7 @@ class CentreModel:
     subclusters: ClusterFeatures
     subcluster_labels: np.ndarray
     clusters: ClusterFeatures
+    has_own_means = False  # rather than its tree's
 
     @property
     def n_clusters(self) -> int:
@@ -145,26 +147,40 @@ class CentreModel:
     def nearest_centres(self, X: np.ndarray, n_threads: int) -> np.ndarray:
         return self._index.nearest(X, n_threads)[0].astype(np.intp)
 
-    def label_chunks(self, rows: Rows, with_squares: bool, out: Any = None) -> Iterator[Placed]:
+    def _place_thin(self, rows: Rows, with_squares: bool, out: Any = None) -> Iterator[Placed]:
+        targets = thin.Targets(self.subcluster_means if self.labels_by_subcluster else self.means)
+        for chunk in rows.thin_chunks():
+            found, squares = targets.nearest(chunk.X, rows.n_threads)
+            labels = found if out is None else out[chunk.span]
+            labels[:] = self.subcluster_labels[found] if self.labels_by_subcluster else found
+            yield Placed(chunk, labels, squares)
+
+    def label_chunks(
+        self, rows: Rows, with_squares: bool, out: Any = None, may_stay_sparse: bool = False
+    ) -> Iterator[Placed]:
         """As `place`, with -1 for the rows that `radius_factor` rules out."""
+        place, with_squares = self.place, with_squares or self.radius_factor is not None
+        is_thin = may_stay_sparse and rows.is_thin and self.has_own_means
+        if is_thin and not (with_squares and self.labels_by_subcluster):
+            place = self._place_thin
         if self.radius_factor is None:
-            yield from self.place(rows, with_squares, out)
+            yield from place(rows, with_squares, out)
             return
         limits = self.radius_factor * np.append(self.radii, 0.0)
-        for placed in self.place(rows, True, out):
+        for placed in place(rows, True, out):
             placed.labels[np.sqrt(placed.squares) > limits[placed.labels]] = -1
             yield placed
 
     def predict(self, rows: Rows) -> np.ndarray:
         labels = np.empty(rows.n_rows, dtype=np.intp)
-        for _ in self.label_chunks(rows, False, labels):
+        for _ in self.label_chunks(rows, False, labels, may_stay_sparse=True):
             pass
         return labels
 
     def sse(self, rows: Rows, labels: np.ndarray | None = None) -> float:
         """Return the rows' SSE, and keep their labels if there is an array for them."""
         total = 0.0
-        for chunk, _, squares in self.label_chunks(rows, True, labels):
+        for chunk, _, squares in self.label_chunks(rows, True, labels, may_stay_sparse=True):
             squares = costs_of(squares, self.metric)
             total += (squares if chunk.weights is None else squares * chunk.weights).sum()
         return float(total)

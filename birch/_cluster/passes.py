@@ -24,12 +24,14 @@ from birch._core.bindings import py_clusters
 from birch._input.rows import Rows
 from birch._input.sample import Sample
 from birch._input.sources import Outlook, Source
+from birch._summary import thin
 from birch._summary.features import ClusterFeatures
 from birch._summary.options import DEFAULT_SUBCLUSTERS
 
 SUBCLUSTERS_PER_CLUSTER = 20  # by default; fewer cost SSE, and more cost time for little gain
 # A large summary takes longer to build than the rows take to mend a small one.
 _LARGE_SUMMARY, _FEWEST_PER_CLUSTER = 4096, 4
+_FEWEST_THIN = 256  # subclusters: their means are dense, while steps on the rows cost little
 # Below either, the widest nodes gained under 0.01 of ARI on overlapping groups.
 _MISLEADING_CLUSTERS, _MISLEADING_WIDTH = 128, 48
 _WIDEST_NODE, _ONE_NODE = 1024, 1000
@@ -65,6 +67,8 @@ def budget_for(n_clusters: int, outlook: Outlook) -> dict[str, Any]:
     Among many groups of wide rows, each level of the tree misleads some rows, and only a pass over
     them mends that. Without one, take the widest nodes, and if possible a single one.
     """
+    if outlook.is_thin:
+        return {"max_subclusters": max(_FEWEST_THIN, _FEWEST_PER_CLUSTER * n_clusters)}
     is_misleading = n_clusters >= _MISLEADING_CLUSTERS and outlook.n_features >= _MISLEADING_WIDTH
     if is_misleading and not outlook.may_reread:
         budget = _ONE_NODE if 2 * n_clusters <= _ONE_NODE else _ONE_SCAN_PER_CLUSTER * n_clusters
@@ -94,8 +98,12 @@ def _sum_rows(
 ) -> ClusterFeatures:
     sums = ClusterFeatures._zeros(model.n_clusters, model.clusters.n_features, covariance)
     for rows in parts:
-        for chunk, labels, _ in model.label_chunks(rows, False):
-            sums._add_rows(chunk.X, chunk.weights, labels, rows.n_threads)
+        for chunk, labels, _ in model.label_chunks(rows, False, None, covariance == "spherical"):
+            if isinstance(chunk.X, np.ndarray):
+                sums._add_rows(chunk.X, chunk.weights, labels, rows.n_threads)
+            else:
+                more = thin.grouped(chunk.X, chunk.weights, labels, len(sums))
+                sums = add_sums(sums, more) if sums.weights.any() else more
     return sums
 
 
@@ -234,6 +242,7 @@ def check_against_rows(
     if model.n_iter >= max_iter or not _may_be_crude(model, rereading):
         return given
     assert rereading.sample is not None
+    may_swap &= not rereading.sample.is_thin  # swaps are tried on dense rows
     mended = (
         _mend_many(model, rereading, max_iter, rereading.sample.n_seen)
         if may_swap and _has_many(model)

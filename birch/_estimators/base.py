@@ -120,7 +120,7 @@ class TreeEstimator(BaseEstimator, Generic[M]):
         tree, n_threads, n_before = fit.tree, self._threads, fit.tree.n_samples
         columns = fit.columns.joined(source.columns, type(self).__name__)
         anchoring = Anchoring(tree, method, fit.anchor, n_threads)
-        pauses = anchoring if getattr(method, "follows", False) else None
+        pauses = anchoring if method.follows else None
 
         def labelled() -> Fit[M]:
             clustered = updated(fit.without_model(columns, anchoring.anchor), method, n_threads)
@@ -257,10 +257,10 @@ class TreeEstimator(BaseEstimator, Generic[M]):
 
     def _whole(self) -> Fit[M]:
         """As `_clustered`, for what needs the model's subclusters to hold every row too."""
-        if not getattr((fit := self._clustered()).model, "is_behind", False):
+        if not (fit := self._clustered()).is_behind:
             return fit
         with self._lock():
-            if getattr((fit := self._clustered()).model, "is_behind", False):
+            if (fit := self._clustered()).is_behind:
                 self._fitted = fit = fit.caught_up(self._threads)
             return fit
 

@@ -13,6 +13,8 @@ from birch._input.cells import BadCell, as_floats, cell_shape, list_as_floats, r
 
 # Twice Dask's default chunk. Only tall chunks that stand side by side make a larger band.
 _MOST_BAND_BYTES = 1 << 28
+# Narrower or fuller sparse rows are dealt with about as quickly if they are made dense.
+_THIN_FEATURES, _THIN_SHARE = 2048, 0.02
 
 Reader = Callable[[slice], np.ndarray]
 
@@ -83,6 +85,19 @@ class Sparse(Array):
     def reader(self) -> Reader:
         X, whole = self._csr, slice(0, self.shape[0])
         return lambda span: _dense_floats(X if span == whole else X[span])
+
+    @cached_property
+    def is_thin(self) -> bool:
+        n, d = self.shape
+        is_real = self._X.dtype.kind in "fiub"
+        return is_real and d >= _THIN_FEATURES and self._X.nnz <= _THIN_SHARE * n * d
+
+    def stored(self, span: slice) -> Any:
+        """Return a copy of some rows in float64, with each cell stored once."""
+        X = self._csr[span]
+        X = X.copy() if X is self._csr else X
+        X.sum_duplicates()
+        return X.astype(np.float64, copy=False)
 
     @cached_property
     def _csr(self) -> Any:

@@ -22,13 +22,14 @@ from birch._input.cells import BadCell
 # A chunk stays in cache between its check and its use, and is soon done if Ctrl-C is pressed.
 _CHUNK_VALUES = 1 << 20
 _MOST_CHUNK_ROWS = 1 << 17
+_THIN_CHUNK_ROWS = 1 << 16  # each chunk also costs a pass over all the dense means
 _ONLY_BYTES = "packed bits are whole numbers from 0 to 255."
 _ONLY_BITS = "unpacked bits are 0 or 1. If these are packed, set packed=True from the first batch."
 
 
 class Chunk(NamedTuple):
     span: slice  # of the source's rows
-    X: np.ndarray  # C-ordered float32 or float64
+    X: Any  # a C-ordered array of float32 or float64, unless it comes from `thin_chunks`
     weights: np.ndarray | None
 
 
@@ -81,6 +82,11 @@ class Rows:
     def is_sparse(self) -> bool:
         return isinstance(self._source, Sparse)
 
+    @property
+    def is_thin(self) -> bool:
+        """Whether the rows are so wide and sparse that they had better stay sparse."""
+        return isinstance(self._source, Sparse) and self._source.is_thin
+
     def refuse_sparse(self, owner: str) -> None:
         if self.is_sparse:
             raise TypeError(
@@ -94,7 +100,14 @@ class Rows:
 
     def chunks(self, chunk_rows: int | None = None) -> Iterator[Chunk]:
         """Yield the rows in order, each chunk checked. A chunk may be a view of the source."""
-        for chunk in self._scan(chunk_rows or self.chunk_rows()):
+        return self._told(self._scan(chunk_rows or self.chunk_rows()))
+
+    def thin_chunks(self) -> Iterator[Chunk]:
+        """As `chunks`, for thin rows of real values, which stay a CSR array of float64."""
+        return self._told(self._scan_thin())
+
+    def _told(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+        for chunk in chunks:
             yield chunk
             for listener in self.listeners:
                 listener(chunk)
@@ -115,7 +128,8 @@ class Rows:
         That takes a scan of its own, unless an earlier one has been through all the rows.
         """
         if not self.is_checked:
-            for _ in self._scan(self.chunk_rows()):
+            stays_sparse = self.is_thin and self.metric in ("euclidean", "cosine")
+            for _ in self._scan_thin() if stays_sparse else self._scan(self.chunk_rows()):
                 pass
 
     def look_packed(self) -> bool:
@@ -153,6 +167,31 @@ class Rows:
             if not (self.is_checked and self._is_steady):
                 self._check_values(chunk)
             yield chunk if self.metric == "euclidean" else self._on_sphere(chunk)
+        self.is_checked = True
+
+    def _scan_thin(self) -> Iterator[Chunk]:
+        assert isinstance(self._source, Sparse)
+        read_weights = self._weights.reader() if self._weights else None
+        n_chunks = -(-self.n_rows // _THIN_CHUNK_ROWS)
+        for span in self._spans(-(-self.n_rows // n_chunks)):
+            weights = self._read_weights(read_weights, span) if read_weights else None
+            X = self._source.stored(span)
+            owners, peaks = (
+                np.repeat(np.arange(X.shape[0]), np.diff(X.indptr)),
+                np.zeros(X.shape[0]),
+            )
+            with np.errstate(invalid="ignore"):
+                np.maximum.at(peaks, owners, np.abs(X.data))
+            is_bad = ~(peaks <= LARGEST_VALUE) | ((peaks == 0) & (self.metric == "cosine"))
+            for row in np.flatnonzero(is_bad)[:1].tolist():  # made dense, it names its fault
+                bad = Chunk(slice(span.start + row, None), X[[row]].toarray(), None)
+                self._check_values(bad)
+                self._on_sphere(bad)
+            self._check_weights(Chunk(span, X, weights))
+            if self.metric == "cosine":
+                X.data = X.data / peaks[owners]
+                X.data /= np.sqrt(np.bincount(owners, np.square(X.data)))[owners]
+            yield Chunk(span, X, weights)
         self.is_checked = True
 
     def _on_sphere(self, chunk: Chunk) -> Chunk:
@@ -197,6 +236,9 @@ class Rows:
             raise ValueError(
                 f"{self.name} contains {value:g} at {place}; the limit is ±{LARGEST_VALUE:g}."
             )
+        self._check_weights(chunk)
+
+    def _check_weights(self, chunk: Chunk) -> None:
         if chunk.weights is not None and (row := find_bad_weight(chunk.weights)) >= 0:
             place = self._weight_place(chunk.span.start + row)
             raise ValueError(

@@ -29,7 +29,7 @@ class Sample:
     def __init__(self, n_features: int) -> None:
         size = min(max(_MOST_VALUES // n_features, _FEWEST_ROWS), _MOST_ROWS)
         self._X, self._weights = np.zeros((size, n_features)), np.ones(size)
-        self.n_seen = 0
+        self.n_seen, self.is_thin = 0, False
 
     @classmethod
     def of(cls, rows: Rows) -> Self:
@@ -66,7 +66,9 @@ class Sample:
     def _take(self, occupants: np.ndarray, chunk: Chunk) -> None:
         places = np.flatnonzero((chunk.span.start <= occupants) & (occupants < chunk.span.stop))
         taken = occupants[places] - chunk.span.start
-        self._X[places] = chunk.X.take(taken, axis=0)
+        is_dense = isinstance(chunk.X, np.ndarray)
+        self.is_thin |= not is_dense
+        self._X[places] = chunk.X.take(taken, axis=0) if is_dense else chunk.X[taken].toarray()
         self._weights[places] = 1 if chunk.weights is None else chunk.weights[taken]
 
     @classmethod
@@ -74,7 +76,7 @@ class Sample:
         """Return a sample of all the parts' rows, to which each gives in proportion."""
         whole, rng = cls(parts[0].X.shape[1]), np.random.default_rng(0)
         seen = np.cumsum([0] + [part.n_seen for part in parts])
-        whole.n_seen = int(seen[-1])
+        whole.n_seen, whole.is_thin = int(seen[-1]), any(part.is_thin for part in parts)
         ends = np.rint(seen * (len(whole.X) / whole.n_seen)).astype(int)
         for part, start, stop in zip(parts, ends[:-1], ends[1:], strict=True):
             taken = np.resize(rng.permutation(len(part.X)), stop - start)

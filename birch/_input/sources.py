@@ -22,6 +22,7 @@ class Outlook(NamedTuple):
     n_features: int
     may_reread: bool = False
     whole: Rows | None = None  # if no more are to come
+    is_thin: bool = False
 
     def total_weight(self) -> float:
         return math.inf if self.whole is None else self.whole.total_weight()
@@ -56,7 +57,7 @@ def with_progress(
             bar = stack.enter_context(
                 tqdm(desc=purpose, total=n_rows, unit=" rows", unit_scale=True)
             )
-            listeners.append(lambda chunk: bar.update(len(chunk.X)))
+            listeners.append(lambda chunk: bar.update(chunk.X.shape[0]))
         for rows in parts:
             rows.listeners = list(listeners)
             yield rows

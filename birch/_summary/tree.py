@@ -1,39 +1,27 @@
 """The CF-tree: phases 1 and 2."""
 
 import math
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any, Protocol, Self
+from typing import Any, Self
 
 import numpy as np
 
 from birch import _checks
 from birch._core.bindings import py_arrays, py_tree
-from birch._input import bits
 from birch._input.rows import Rows
 from birch._summary import state as tree_state
-from birch._summary.bits import BitFeatures
 from birch._summary.features import ClusterFeatures
+from birch._summary.holder import Holder
 from birch._summary.nodes import Node, link_levels
-from birch._summary.options import create_handle, parameters_of
-
-_SMALL_TREE_VALUES = 1 << 20
-
-
-class Pauses(Protocol):
-    """Row counts at which an insertion stops, so that the tree can be looked at."""
-
-    def rows_left(self, n_samples: int) -> int: ...
-    def reach(self) -> None: ...
+from birch._summary.options import create_handle
 
 
 @py_tree.register_owner
-class CFTree:
+class CFTree(Holder):
     """A height-balanced tree of cluster features that summarises rows in one scan.
 
     The same rows in the same order give the same tree, whatever their dtype or layout, the cut
-    into calls, or the number of threads. Threads may share a tree.
+    into calls, or the number of threads. The exception is many wide sparse rows in one call, which
+    are pooled first. Threads may share a tree.
 
     The latest rows wait in the tree until they fill a block. A pickle holds the tree as it reads,
     with those rows summarised; ``copy`` keeps them waiting, and so goes on bit for bit.
@@ -116,24 +104,6 @@ class CFTree:
     ) -> None:
         self._hold(create_handle(locals()))
 
-    def _hold(self, handle: py_tree.TreeHandle, told_threshold: float = 0.0) -> None:
-        self._handle = handle
-        self._lock = threading.RLock()
-        self._seen_revision: int | None = None
-        self._seen: py_tree.TreeHandle | None = None
-        self._seen_levels: list[list[Node]] = []
-        self._told_threshold = told_threshold
-        self._plan = handle.plan
-        self._n_threads = handle.options["n_threads"]
-        self._parameters = parameters_of(handle)
-        self._shown_metric = self._parameters["metric"]
-
-    @classmethod
-    def _around(cls, handle: py_tree.TreeHandle, told_threshold: float = 0.0) -> Self:
-        tree = cls.__new__(cls)
-        tree._hold(handle, told_threshold)
-        return tree
-
     def insert(self, X: Any, sample_weight: Any = None) -> None:
         """Add rows: phase 1.
 
@@ -141,72 +111,6 @@ class CFTree:
         input raises ``ValueError`` and changes nothing. Ctrl-C keeps the first ``n_samples`` rows.
         """
         self._insert_all_or_none(Rows(X, sample_weight, self._n_threads))
-
-    def _insert_all_or_none(self, rows: Rows, pauses: Pauses | None = None) -> None:
-        self._accept(rows)
-        with self._lock:
-            if self.n_samples == 0:  # nothing to copy, so undoing is cheaper than reading twice
-                with self._undone_on(ValueError, TypeError):
-                    self._insert(rows, pauses)
-                return
-            if rows.n_rows > self._chunk_rows(rows):
-                rows.check()
-            self._insert(rows, pauses)
-
-    def _reading(self, n_columns: int) -> str:
-        """Return what `Rows.metric` is for rows so wide."""
-        is_packed = self.metric == "tanimoto" and 8 * n_columns == self.n_features
-        return bits.PACKED if is_packed else self.metric
-
-    def _accept(self, rows: Rows) -> None:
-        rows.metric = self._reading(rows.n_features)
-        if rows.n_features != self.n_features and rows.metric != bits.PACKED:
-            raise ValueError(
-                f"X has {rows.n_features} features, but the tree has {self.n_features}."
-            )
-
-    def _insert(self, rows: Rows, pauses: Pauses | None = None) -> None:
-        self._accept(rows)
-        self._forget_snapshot()
-        if rows.joined is None or not (self._is_numbered or self.metric == "tanimoto"):
-            self._insert_chunks(rows, pauses)
-            return
-        self._handle.open_journal(rows.joined)
-        is_whole = False
-        try:
-            self._insert_chunks(rows, pauses)
-            is_whole = True
-        finally:
-            self._handle.close_journal(is_whole)
-
-    def _insert_chunks(self, rows: Rows, pauses: Pauses | None) -> None:
-        for _, X, weights in rows.chunks(self._chunk_rows(rows)):
-            while pauses and (n := pauses.rows_left(self._handle.n_samples)) <= len(X):
-                self._handle.insert(X[:n], None if weights is None else weights[:n])
-                X, weights = X[n:], None if weights is None else weights[n:]
-                pauses.reach()
-            self._handle.insert(X, weights)
-
-    def _chunk_rows(self, rows: Rows) -> int:
-        # Whole blocks go into the tree without being copied.
-        return rows.chunk_rows(self._plan["width"] - 2, self._plan["block_rows"])
-
-    @contextmanager
-    def _undone_on(self, *errors: type[BaseException], n_rows: float = math.inf) -> Iterator[None]:
-        """If so few rows come that they all wait, they can be taken back without a copy."""
-        with self._lock:
-            handle, told_threshold = self._handle, self._told_threshold
-            counts = handle.n_samples, handle.n_waiting
-            before = None if n_rows < handle.n_to_come else handle.copy()
-            try:
-                yield
-            except errors:
-                if before is None:
-                    handle.take_back(*counts)
-                else:
-                    handle.swap(before)
-                self._told_threshold = told_threshold
-                raise
 
     def merge(self, other: "CFTree") -> None:
         """Add the features of another tree, whole. That tree is unchanged.
@@ -226,7 +130,7 @@ class CFTree:
         Subclusters that have faded to nothing are dropped, and T may fall again.
         """
         factor = _checks.share("factor", factor)
-        if self.metric == "tanimoto":
+        if self._has_bits:
             raise ValueError("fade is not for bits, whose counts are whole.")
         with self._lock:
             self._handle.fade(factor)
@@ -247,80 +151,13 @@ class CFTree:
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self.copy()
 
-    def _ended(self) -> Self:
-        """Return an independent tree that reads as this one does, and holds no raw rows."""
-        return self._around(self._snapshot().copy(), self._told_threshold)
-
-    def _before(self, n_left_out: int) -> Self:
-        """Return the tree as it read before the last of the waiting rows came."""
-        return self._around(self._handle.snapshot(0, n_left_out))
-
-    def _snapshot(self) -> py_tree.TreeHandle:
-        """Return the tree as it would be if the scan ended here. It is never changed."""
-        with self._lock:
-            if self._seen is None or self._seen_revision != self._handle.revision:
-                self._forget_snapshot()
-                self._seen, self._seen_revision = self._handle.snapshot(), self._handle.revision
-            return self._seen
-
-    def _forget_snapshot(self) -> None:
-        self._seen, self._seen_levels = None, []
-
-    def _features(self, table: Any) -> Any:
-        if self.metric == "tanimoto":
-            return BitFeatures(table, self.n_features)
-        width = self._plan["point_width"]
-        return ClusterFeatures._wrap(table, width, self.covariance, self._shown_metric)
-
-    def _on_points(self) -> Self:
-        """Return a view for the clustering, which shows points on the sphere as plain features."""
-        if self._shown_metric in ("euclidean", "tanimoto"):
-            return self
-        view = object.__new__(type(self))
-        view.__dict__ = vars(self) | {"_shown_metric": "euclidean", "_seen_levels": []}
-        view._parameters = self._parameters | {"n_features": self._plan["point_width"]}
-        return view
-
-    def _readable(self) -> py_tree.TreeHandle:
-        """Return the tree itself if counts and searches need no snapshot. Hold the lock."""
-        return self._handle if self._handle.read_in_place() else self._snapshot()
-
-    def _counters(self) -> dict[str, Any]:
-        with self._lock:
-            return self._readable().counters()
-
-    @property
-    def _is_numbered(self) -> bool:
-        """Whether entries have lasting numbers, and can be searched where they lie."""
-        has_budget = self._parameters["max_subclusters"] is not None
-        return self._plan["is_numbered"] and not (has_budget or self._handle.has_faded)
-
-    def _by_number(self) -> ClusterFeatures:
-        with self._lock:
-            return self._features(self._readable().entries_by_number())
-
-    def _nearest(
-        self, X: np.ndarray, n_threads: int, n_expected: int = 0
-    ) -> tuple[np.ndarray, np.ndarray]:
-        with self._lock:
-            return self._readable().nearest(X, n_threads, n_expected)
-
     def subclusters(self) -> ClusterFeatures:
         """Return the leaves' entries, in leaf order."""
         with self._lock:
-            handle = self._readable()
+            handle = self._handle if self._handle.is_settled else self._readable()
             if handle.n_waiting:  # their order takes a snapshot, which is not kept if it is large
                 handle = self._snapshot() if self._is_small else handle.snapshot()
             return self._features(handle.leaf_entries())
-
-    @property
-    def _is_small(self) -> bool:
-        """Whether a copy of the tree takes no more than a few milliseconds."""
-        return self._handle.counters()["n_entries"] * self._plan["width"] <= _SMALL_TREE_VALUES
-
-    def _leaf_sizes(self) -> np.ndarray:
-        counts = self._snapshot().node_counts()
-        return counts[counts[::-1].cumsum()[::-1] <= self.n_subclusters]
 
     def outliers(self) -> ClusterFeatures:
         """Return the entries set aside as noise. With the subclusters they hold all the weight."""

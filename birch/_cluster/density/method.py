@@ -29,6 +29,7 @@ class DensityClustering:
     allow_single_cluster: bool
 
     covariance, refine_passes, checks_itself = "spherical", 0, False
+    shows_the_tree = takes_tails = False
 
     def check(self) -> None:
         if not _checks.is_auto(self.min_cluster_size):

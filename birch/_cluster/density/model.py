@@ -39,6 +39,7 @@ class Density:
     labelled_rows: Whereabouts | None = None
 
     has_centres = False  # rings, say, share theirs
+    is_behind = False
 
     @cached_property
     def subcluster_labels(self) -> np.ndarray:

@@ -27,6 +27,7 @@ class Similarity:
     packed: Any
 
     covariance, refine_passes, checks_itself = "spherical", 0, False
+    shows_the_tree, follows, takes_tails = True, False, False
 
     def check(self) -> None:
         _checks.share("min_similarity", self.min_similarity)

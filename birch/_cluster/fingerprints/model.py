@@ -23,7 +23,7 @@ class Fingerprints(CentreModel):
     revision: int  # of the tree, for which the model stands
     merged: np.ndarray | None = None  # the cluster of each subcluster, unless each is one
 
-    metric, radius_factor = "tanimoto", None
+    metric, radius_factor, is_behind = "tanimoto", None, False
 
     @property
     def n_clusters(self) -> int:

@@ -76,7 +76,7 @@ class ExpectationMaximisation:
         is_given = not (self.weights_init is self.means_init is self.precisions_init is None)
         return self.max_iter > 0 and not is_given
 
-    takes_tails = follows
+    takes_tails, shows_the_tree = follows, False
 
     def maximiser(self, clusters: ClusterFeatures) -> em.Maximiser:
         reg_covar = None if _checks.is_auto(self.reg_covar) else self.reg_covar

@@ -70,7 +70,7 @@ class Checkpoint:
 def _tail_length(tree: CFTree, method: Any) -> int | None:
     """Return how many waiting rows follow the last checkpoint, or None if there are no such."""
     handle = tree._handle
-    if not getattr(method, "takes_tails", False) or handle.block_mark is None:
+    if not method.takes_tails or handle.block_mark is None:
         return None
     if method.follows and tree.n_samples < _FIRST_ANCHOR:
         return None

@@ -19,8 +19,8 @@ from birch._core.search.targets cimport Query
 from birch._core.tree.drafts cimport release_draft
 from birch._core.tree.numbered cimport copy_by_number, search_by_number
 from birch._core.tree.phases cimport (
-    close_journal, draft_waiting, fade_tree, insert_rows, merge_trees, most_samples, take_back,
-    take_snapshot,
+    close_journal, draft_waiting, fade_tree, insert_rows, insert_summary, merge_trees, most_samples,
+    take_back, take_snapshot,
 )
 from birch._core.tree.schedule cimport copy_waiting, rows_to_come, waiting_rows
 from birch._core.tree.tree cimport (
@@ -171,6 +171,17 @@ cdef class TreeHandle:
         self.is_changing = False
         raise_for(status)
 
+    def insert_entries(self, const double[:, ::1] table, int64_t n_rows):
+        """Insert sound entries that stand for so many rows. After an error, discard the tree."""
+        cdef Tree* tree = to_change(self)
+        cdef Watch watch = Watch(0, False)
+        cdef Entries entries = Entries(first_of(table), len(table))
+        cdef Status status
+        require(table.shape[1] == width_of(&tree.pages) and not tree.pages.layout.is_numbered)
+        with nogil:
+            status = insert_summary(tree, entries, n_rows, &watch)
+        raise_for(status)
+
     def merge(self, TreeHandle other not None):
         cdef Tree* tree = to_change(self)
         cdef Watch watch = Watch(0, False)
@@ -206,6 +217,14 @@ cdef class TreeHandle:
     @property
     def n_waiting(self):
         return self.tree.schedule.waiting.count
+
+    @property
+    def is_settled(self):
+        """Whether a snapshot would have the same entries."""
+        cdef const Tree* tree = to_read(self, False)
+        return tree.outliers == NULL and tree.pages.n_entries <= tree.budget.max_entries and not (
+            tree.schedule.waiting.count or tree.schedule.age or tree.delayed.count
+        )
 
     @property
     def n_to_come(self):

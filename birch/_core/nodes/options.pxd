@@ -23,7 +23,7 @@ cdef struct Layout:
     int32_t branching_factor  # B
     int32_t leaf_capacity  # L, which is at least B
     int32_t max_pages
-    int32_t usual_pages  # that the budget of entries takes
+    int32_t usual_pages  # that a budget of entries takes, or 0
     bint is_numbered  # leaf entries have lasting numbers, by which an index knows them
     bint merge_refinement
     bint splits_exactly  # around the very farthest pair, not just a far one

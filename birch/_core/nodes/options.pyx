@@ -136,7 +136,7 @@ cdef Status plan_pages(Plan* plan, const Options* options, char* message) noexce
         return BAD_OPTION
     cdef int64_t stride = size // WORD * WORD, room = stride - PAGE_HEADER
     plan.layout = Layout(
-        page_size=size, page_stride=stride, max_pages=INT32_MAX, usual_pages=INT32_MAX,
+        page_size=size, page_stride=stride, max_pages=INT32_MAX, usual_pages=0,
         branching_factor=room // (geometry.entry_bytes + LINK_BYTES),
         leaf_capacity=min(room // geometry.entry_bytes, MOST_ENTRIES),
         is_numbered=is_numbered(options), merge_refinement=options.merge_refinement != 0,

@@ -14,7 +14,7 @@ from birch._core.geometry.boundary cimport copy_entries, just, work_per_entry
 
 cdef enum:
     SPARE_PART = 4  # a copy, or a large arena, gets room to grow by one part in this many
-    DOUBLED_BYTES = 1 << 24  # a smaller arena doubles, since glibc grows it by copying
+    DOUBLED_BYTES = 1 << 20  # a smaller arena doubles, as does one far short of its budget
 
 
 cdef Status open_pages(Pages* pages, const Geometry* geometry, Layout layout) noexcept nogil:
@@ -105,7 +105,7 @@ cdef Status reserve_pages(Pages* pages, int64_t n_more) noexcept nogil:
     if needed <= pages.n_allocated:
         return OK
     cdef int64_t n_doubled = DOUBLED_BYTES // pages.layout.page_stride
-    n_doubled = min(n_doubled, pages.n_allocated, pages.layout.usual_pages - pages.n_allocated)
+    n_doubled = min(max(n_doubled, pages.layout.usual_pages - pages.n_allocated), pages.n_allocated)
     cdef int64_t n_spare = max(n_doubled, pages.n_allocated // SPARE_PART)
     needed = max(needed, pages.n_allocated + n_spare)
     return resize_arena(pages, min(needed, pages.layout.max_pages))

@@ -200,21 +200,37 @@ cdef Status close_journal(Tree* tree, Draft* draft, Watch* watch) noexcept nogil
     return status
 
 
+cdef Status insert_each(Tree* tree, Entries entries, Workspace* work) noexcept nogil:
+    cdef Status status = OK
+    cdef int32_t i = 0
+    while i < entries.count and status == OK:
+        status = insert_entry(tree, nth_entry(&tree.pages.geometry, entries, i), work)
+        i += 1
+    return status
+
+
+cdef Status insert_summary(
+    Tree* tree, Entries entries, int64_t n_rows, Watch* watch
+) noexcept nogil:
+    cdef Workspace work
+    cdef Status status = begin_work(&work, tree, watch)
+    tree.revision, tree.n_samples = tree.revision + 1, tree.n_samples + n_rows
+    return end_work(&work, insert_each(tree, entries, &work) if status == OK else status)
+
+
 cdef Status insert_entries(Tree* tree, const Tree* source, Workspace* work) noexcept nogil:
     cdef const Geometry* geometry = &tree.pages.geometry
     cdef Entry* table = <Entry*>allocate(source.pages.n_entries + 1, geometry.entry_bytes)
     if table == NULL:
         return NO_MEMORY
     cdef Entries entries = Entries(table, source.pages.n_entries)
-    cdef int32_t i = 0
     copy_leaf_entries(&source.pages, table)
     # An entry cannot be taken apart, so a T that bounds entries must give way to it.
     tree.threshold.squared = max(tree.threshold.squared, geometry.extent(geometry, entries))
     cdef bint is_numbered = tree.pages.layout.is_numbered
     cdef Status status = absorb_entries(tree, &entries, work) if is_numbered else OK
-    while i < entries.count and status == OK:
-        status = insert_entry(tree, nth_entry(geometry, entries, i), work)
-        i += 1
+    if status == OK:
+        status = insert_each(tree, entries, work)
     release(table)
     return status
 
