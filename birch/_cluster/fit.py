@@ -273,14 +273,14 @@ def fit_source(source: Source, method: Method, options: dict[str, Any], n_thread
             "only the tree knows their weights. Leave refine_passes at 'auto'."
         )
     is_sampled = method.checks_itself and source.is_cheap_to_reread and not is_fading
-    # Most fits never look at their sample, and a small array is soon read again if they do.
+    # Most fits never look at their sample, and that of an array in memory can wait until they do.
     whole = source.rows if isinstance(source, ArraySource) else None
-    small = whole if whole is not None and whole.is_small else None
+    steady = whole if whole is not None and whole.is_steady else None
     make_tree = partial(new_tree, method, options, may_reread=is_sampled, whole=whole)
-    scan = scan_source(source, make_tree, is_sampled and small is None)
+    scan = scan_source(source, make_tree, is_sampled and steady is None)
     if scan is None:
         raise ValueError("The batches hold no rows.")
     source.metric = scan.tree.metric
-    get_sample = partial(Sample.of, small) if is_sampled and small else lambda: scan.sample
+    get_sample = partial(Sample.of, steady) if is_sampled and steady else lambda: scan.sample
     rereading = Rereading(source, get_sample, n_threads)
     return Fit(scan.tree, source.columns).clustered(method, n_threads, rereading)

@@ -52,8 +52,9 @@ class Rows:
         self.is_checked = False
         self.listeners: list[Callable[[Chunk], Any]] = []
         self._weights = None if sample_weight is None else _open_weights(sample_weight, self.n_rows)
+        self._given = X, sample_weight
         # Only arrays in memory are sure to give the same values when they are read again.
-        self._is_steady = type(X) is np.ndarray and (
+        self.is_steady = type(X) is np.ndarray and (
             sample_weight is None or type(sample_weight) is np.ndarray
         )
 
@@ -65,10 +66,12 @@ class Rows:
         """
         return self._source.names
 
-    @property
-    def is_small(self) -> bool:
-        """Whether the rows are one chunk of an array in memory."""
-        return self._is_steady and self.n_rows <= self.chunk_rows()
+    def subset(self, indices: np.ndarray) -> "Rows":
+        """Return some of the rows, which must be steady."""
+        X, weights = self._given
+        rows = Rows(X[indices], None if weights is None else weights[indices], self.n_threads)
+        rows.metric, rows.is_checked = self.metric, self.is_checked
+        return rows
 
     @property
     def output_dtype(self) -> type[np.floating]:
@@ -164,7 +167,7 @@ class Rows:
         for span in self._spans(chunk_rows):
             weights = self._read_weights(read_weights, span) if read_weights else None
             chunk = Chunk(span, self._read(read, span), weights)
-            if not (self.is_checked and self._is_steady):
+            if not (self.is_checked and self.is_steady):
                 self._check_values(chunk)
             yield chunk if self.metric == "euclidean" else self._on_sphere(chunk)
         self.is_checked = True

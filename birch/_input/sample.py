@@ -23,21 +23,36 @@ def _replacements(size: int) -> tuple[np.ndarray, np.ndarray]:
     return np.r_[first, entering], np.r_[first, rng.integers(size, size=count)]
 
 
+def _size_for(n_features: int) -> int:
+    return min(max(_MOST_VALUES // n_features, _FEWEST_ROWS), _MOST_ROWS)
+
+
+def _occupants(size: int, n_seen: int, n_rows: int) -> np.ndarray:
+    """Return which of some more rows takes each place, or -1; nothing if none enters."""
+    entering, places = _replacements(size)
+    own = slice(*np.searchsorted(entering, [n_seen, n_seen + n_rows]))
+    occupants = np.full(size if own.start < own.stop else 0, -1)
+    np.maximum.at(occupants, places[own], entering[own] - n_seen)
+    return occupants
+
+
 class Sample:
     """Which rows it holds depends only on their number, not on their cut into batches."""
 
     def __init__(self, n_features: int) -> None:
-        size = min(max(_MOST_VALUES // n_features, _FEWEST_ROWS), _MOST_ROWS)
+        size = _size_for(n_features)
         self._X, self._weights = np.zeros((size, n_features)), np.ones(size)
         self.n_seen, self.is_thin = 0, False
 
     @classmethod
     def of(cls, rows: Rows) -> Self:
-        """Return the sample that following these rows would have given. They are one chunk."""
-        rows.listeners = []  # those of the scan, which is over
-        [chunk] = rows.chunks()
-        sample = cls(chunk.X.shape[1])
-        sample._take(sample._allot(rows.n_rows), chunk)
+        """Return the sample that following these rows would have given. They are in memory."""
+        occupants = _occupants(_size_for(rows.n_features), 0, rows.n_rows)
+        taken = rows.subset(occupants[occupants >= 0])
+        [(_, X, weights)] = taken.chunks(taken.n_rows)
+        sample = cls(X.shape[1])
+        sample.n_seen = rows.n_rows
+        sample.X[:], sample.weights[:] = X, 1 if weights is None else weights
         return sample
 
     @property
@@ -50,18 +65,10 @@ class Sample:
 
     def follow(self, rows: Rows) -> None:
         """Take a share of the rows when they are next read."""
-        occupants = self._allot(rows.n_rows)
+        occupants = _occupants(len(self._X), self.n_seen, rows.n_rows)
+        self.n_seen += rows.n_rows
         if len(occupants):
             rows.listeners.append(partial(self._take, occupants))
-
-    def _allot(self, n_rows: int) -> np.ndarray:
-        """Count in some rows. Return which takes each place, or -1; nothing if none enters."""
-        entering, places = _replacements(len(self._X))
-        own = slice(*np.searchsorted(entering, [self.n_seen, self.n_seen + n_rows]))
-        occupants = np.full(len(self._X) if own.start < own.stop else 0, -1)
-        np.maximum.at(occupants, places[own], entering[own] - self.n_seen)
-        self.n_seen += n_rows
-        return occupants
 
     def _take(self, occupants: np.ndarray, chunk: Chunk) -> None:
         places = np.flatnonzero((chunk.span.start <= occupants) & (occupants < chunk.span.stop))

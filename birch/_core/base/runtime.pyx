@@ -28,7 +28,7 @@ cdef enum:
     FEWEST_BYTES_FOR_HUGE_PAGES = 1 << 22  # as in NumPy; they spare most page faults
 
 # Work is counted in multiply-adds.
-cdef double WORK_PER_THREAD = 5e4  # about what it costs to wake one
+cdef double WORK_PER_THREAD = 1e5  # about what it costs to wake one
 cdef double WORK_BETWEEN_LOOKS = 5e7  # some milliseconds, since a look may wait for the GIL
 cdef double WORK_BEFORE_LATE_LOOK = 2e8  # a tenth of a second or two
 

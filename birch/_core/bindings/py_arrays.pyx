@@ -224,5 +224,5 @@ def group_features(
     cdef Shape shape = shape_of(d, <Covariance>covariance)
     cdef double[:, ::1] groups = np.zeros((k, shape.width))
     require_labels(labels, len(table), k)
-    add_features_to_groups(&groups[0, 0], &shape, view_points(table, shape.width), &labels[0])
+    add_features_to_groups(&groups[0, 0], &shape, view_points(table, shape.width), &labels[0], 1)
     return groups.base

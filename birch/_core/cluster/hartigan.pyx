@@ -31,9 +31,9 @@ cdef double LEAST_GAIN = 5e-4, LEAST_LISTED_GAIN = 8e-3
 cdef double LEAST_REST = 1e-3  # of a cluster's weight; the mean of a lighter rest would lose digits
 
 
-cdef inline double on_joining(double weight, const double* cluster) noexcept nogil:
+cdef inline double on_joining(double weight, double cluster_weight) noexcept nogil:
     """Return how S grows, per unit of the feature's weight and of its squared distance."""
-    return cluster[WEIGHT] / (cluster[WEIGHT] + weight)
+    return cluster_weight / (cluster_weight + weight)
 
 
 cdef inline double on_leaving(double weight, const double* home) noexcept nogil:
@@ -55,7 +55,7 @@ cdef inline void try_move(
     cdef Py_ssize_t d = partition.shape.n_features, j
     cdef double square = squared_distance(feature + MEAN, target + MEAN, d)
     cdef double fall = on_leaving(weight, home) * squared_distance(feature + MEAN, home + MEAN, d)
-    if on_joining(weight, target) * square >= fall:
+    if on_joining(weight, target[WEIGHT]) * square >= fall:
         return
     home[WEIGHT] -= weight
     home[SSE] -= feature[SSE] + weight * fall
@@ -68,14 +68,14 @@ cdef inline void try_move(
 
 
 cdef inline Py_ssize_t choose_among_all(
-    const Partition* partition, Py_ssize_t i, double* squares
+    const Partition* partition, Py_ssize_t i, double* squares, const double* weights
 ) noexcept nogil:
-    """The feature's squared distances to the centres are overwritten."""
+    """The feature's squared distances to the centres are overwritten. `weights` are theirs."""
     cdef double weight = weight_of(partition, i)
-    cdef Py_ssize_t home = partition.labels[i], cluster
+    cdef Py_ssize_t home = partition.labels[i], k = partition.k, cluster
     cdef double fall = squares[home] * on_leaving(weight, cluster_at(partition, home))
-    for cluster in range(partition.k):
-        squares[cluster] *= on_joining(weight, cluster_at(partition, cluster))
+    for cluster in range(k):
+        squares[cluster] *= on_joining(weight, weights[cluster])
     squares[home] = fall
     return index_of_least(squares, partition.k)
 
@@ -94,7 +94,7 @@ cdef int32_t choose_among_listed(
         if listed[at] != home:
             cluster = cluster_at(partition, listed[at])
             growth = square_to_row(cluster + MEAN, &partition.points, i)
-            growth *= on_joining(weight, cluster)
+            growth *= on_joining(weight, cluster[WEIGHT])
             if growth < least:
                 best, least = listed[at], growth
     return best
@@ -105,14 +105,17 @@ cdef Status sweep(Partition* partition, double* buffers) noexcept nogil:
     cdef Py_ssize_t start = 0, i, choice
     cdef Py_ssize_t width = partition.shape.width
     cdef double* table = buffers + BATCH * width
+    cdef double* weights = table + BATCH * k  # side by side, so that the divisions vectorise
     cdef Points means = Points(NULL, partition.features.stride or width, 0)
     while start < n and not interrupted(partition.watch, 4.0 * BATCH * k * d):
         means.count = min(BATCH, n - start)
         for i in reversed(range(means.count)):
             means.first = load_feature(partition, start + i, buffers + i * width) + MEAN
         squares_between(means, centres_of(partition), d, table, k)
+        for i in range(k):
+            weights[i] = cluster_at(partition, i)[WEIGHT]
         for i in range(means.count):
-            choice = choose_among_all(partition, start + i, table + i * k)
+            choice = choose_among_all(partition, start + i, table + i * k, weights)
             try_move(partition, start + i, choice, buffers)
         start += BATCH
     return OK if start >= n else INTERRUPTED
@@ -143,9 +146,9 @@ cdef Status polish_borders(Partition* partition, const int32_t* lists) noexcept 
     """
     cdef Py_ssize_t last = min(partition.n_iter + MOST_SWEEPS, partition.max_iter)
     cdef double cost, least_gain = LEAST_GAIN if lists == NULL else LEAST_LISTED_GAIN
+    cdef Py_ssize_t width = partition.shape.width
     cdef double* buffers = <double*>allocate(
-        BATCH * (partition.shape.width + partition.k) if lists == NULL else partition.shape.width,
-        sizeof(double),
+        (BATCH + 1) * (width + partition.k) if lists == NULL else width, sizeof(double)
     )
     cdef Status status = OK if buffers != NULL else NO_MEMORY
     while status == OK and partition.n_iter < last:

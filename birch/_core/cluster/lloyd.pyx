@@ -20,7 +20,8 @@ cdef void regroup(Partition* partition) noexcept nogil:
     memset(partition.clusters, 0, partition.k * partition.shape.width * sizeof(double))
     if partition.features.first != NULL:
         add_features_to_groups(
-            partition.clusters, &partition.shape, partition.features, partition.labels
+            partition.clusters, &partition.shape, partition.features, partition.labels,
+            partition.n_threads,
         )
     else:
         add_rows_to_groups(

@@ -11,5 +11,5 @@ cdef void add_rows_to_groups(
     const Py_ssize_t* labels, int n_threads,
 ) noexcept nogil
 cdef void add_features_to_groups(
-    double* groups, const Shape* shape, Points features, const Py_ssize_t* labels
+    double* groups, const Shape* shape, Points features, const Py_ssize_t* labels, int n_threads
 ) noexcept nogil

@@ -44,6 +44,10 @@ cdef inline void add_to_group(
         add_row(group, x, weight, squared_distance(x, group + MEAN, d), d, shape.covariance)
 
 
+cdef inline bint is_in_share(Py_ssize_t label, unsigned share, unsigned n_shares) noexcept nogil:
+    return label >= 0 and (n_shares == 1 or <unsigned>label % n_shares == share)
+
+
 cdef void add_share_of_rows(
     double* groups, const Shape* shape, const Rows* rows, Py_ssize_t n_rows,
     const Py_ssize_t* labels, unsigned share, unsigned n_shares,
@@ -51,7 +55,7 @@ cdef void add_share_of_rows(
     cdef double* group
     cdef Py_ssize_t row
     for row in range(n_rows):
-        if labels[row] < 0 or (n_shares > 1 and <unsigned>labels[row] % n_shares != share):
+        if not is_in_share(labels[row], share, n_shares):
             continue
         group = groups + labels[row] * shape.width
         if rows.is_single:
@@ -60,28 +64,44 @@ cdef void add_share_of_rows(
             add_to_group(group, <const double*>row_at(rows, row), weight_at(rows, row), shape)
 
 
+cdef int threads_for_groups(const Shape* shape, Py_ssize_t count, int n_threads) noexcept nogil:
+    """Each thread takes some of the groups, and passes over what belongs to the others."""
+    if n_threads == 1 or shape.width < SHARED_WIDTH:
+        return 1
+    return threads_for(2.0 * count * shape.width, available_threads(n_threads))
+
+
 cdef void add_rows_to_groups(
     double* groups, const Shape* shape, const Rows* rows, Py_ssize_t n_rows,
     const Py_ssize_t* labels, int n_threads,
 ) noexcept nogil:
-    """Each thread takes some of the groups, and passes over the others' rows."""
-    cdef int share
-    if n_threads != 1 and shape.width >= SHARED_WIDTH:
-        n_threads = threads_for(2.0 * n_rows * shape.width, available_threads(n_threads))
-    if n_threads == 1 or shape.width < SHARED_WIDTH:
+    cdef int share, n_shares = threads_for_groups(shape, n_rows, n_threads)
+    if n_shares == 1:
         add_share_of_rows(groups, shape, rows, n_rows, labels, 0, 1)
         return
-    for share in prange(n_threads, num_threads=n_threads, schedule="static"):
-        add_share_of_rows(groups, shape, rows, n_rows, labels, share, n_threads)
+    for share in prange(n_shares, num_threads=n_shares, schedule="static"):
+        add_share_of_rows(groups, shape, rows, n_rows, labels, share, n_shares)
+
+
+cdef inline void add_share_of_features(
+    double* groups, Shape shape, Points features, const Py_ssize_t* labels, unsigned share,
+    unsigned n_shares,
+) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(features.count):
+        if is_in_share(labels[i], share, n_shares):
+            add_feature(
+                groups + labels[i] * shape.width, features.first + i * features.stride, &shape
+            )
 
 
 cdef void add_features_to_groups(
-    double* groups, const Shape* shape, Points features, const Py_ssize_t* labels
+    double* groups, const Shape* shape, Points features, const Py_ssize_t* labels, int n_threads
 ) noexcept nogil:
     """The features may carry more of S than `shape` asks for, if that is spherical."""
-    cdef Py_ssize_t i
-    for i in range(features.count):
-        if labels[i] >= 0:
-            add_feature(
-                groups + labels[i] * shape.width, features.first + i * features.stride, shape
-            )
+    cdef int share, n_shares = threads_for_groups(shape, features.count, n_threads)
+    if n_shares == 1:
+        add_share_of_features(groups, shape[0], features, labels, 0, 1)
+        return
+    for share in prange(n_shares, num_threads=n_shares, schedule="static"):
+        add_share_of_features(groups, shape[0], features, labels, share, n_shares)

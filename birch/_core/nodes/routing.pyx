@@ -6,7 +6,7 @@ from libc.string cimport memcpy, memset
 from birch._core.base.ranks cimport index_of_least
 from birch._core.geometry.boundary cimport work_per_entry
 from birch._core.nodes.pages cimport children_of, entries_of, height_of, page_at, routing_at
-from birch._core.nodes.workspace cimport Visit
+from birch._core.nodes.workspace cimport SORTED_PARTS, Visit
 
 
 cdef enum:
@@ -36,6 +36,35 @@ cdef PageId closest_leaf(const Pages* pages, const Entry* entry, Scratch* scratc
     return node
 
 
+cdef inline void sort_by_choice(
+    int32_t* out, const int32_t* order, const int32_t* choices, int32_t n_rows, int32_t* ends,
+    int32_t n_slots, int32_t n_parts,
+) noexcept nogil:
+    """A stable counting sort, which leaves each slot's end as the last of its n_parts counters.
+
+    Parts of the rows take turns, since a counter must wait for its own last step.
+    """
+    cdef int32_t size = n_rows // n_parts, last = n_parts - 1, at = 0, i, part
+    cdef int32_t* end
+    memset(ends, 0, n_slots * n_parts * sizeof(int32_t))
+    for i in range(size):
+        for part in range(n_parts):
+            ends[choices[part * size + i] * n_parts + part] += 1
+    for i in range(n_parts * size, n_rows):
+        ends[choices[i] * n_parts + last] += 1
+    for i in range(n_slots * n_parts):
+        ends[i], at = at, at + ends[i]
+    for i in range(size):
+        for part in range(n_parts):
+            end = ends + choices[part * size + i] * n_parts + part
+            at = end[0]
+            end[0], out[at] = at + 1, order[part * size + i]
+    for i in range(n_parts * size, n_rows):
+        end = ends + choices[i] * n_parts + last
+        at = end[0]
+        end[0], out[at] = at + 1, order[i]
+
+
 cdef void split_run(
     const Pages* pages, const Rows* rows, Routes routes, int32_t start, Scratch* scratch
 ) noexcept nogil:
@@ -43,29 +72,22 @@ cdef void split_run(
     cdef const Page* page = page_at(pages, routes.nodes[start])
     cdef const int32_t* order = routes.order + start
     cdef int32_t* choices = routes.lengths + start  # free until the new runs are written
-    cdef int32_t* ends = scratch.slots
-    cdef int32_t n_rows = routes.lengths[start], i, slot, at = start
+    cdef int32_t* out = routes.spare + start
+    cdef int32_t n_rows = routes.lengths[start], n_parts = 1, slot, at = 0, end
     pages.geometry.choose(
         &pages.geometry, pages.geometry.routing, entries_of(page), rows, order, n_rows, choices,
         scratch.geometry,
     )
-
-    # A counting sort, which keeps each child's rows in order.
-    memset(ends, 0, page.count * sizeof(int32_t))
-    for i in range(n_rows):
-        ends[choices[i]] += 1
+    if n_rows < SORTED_PARTS * page.count:
+        sort_by_choice(out, order, choices, n_rows, scratch.slots, page.count, 1)
+    else:
+        n_parts = SORTED_PARTS
+        sort_by_choice(out, order, choices, n_rows, scratch.slots, page.count, SORTED_PARTS)
     for slot in range(page.count):
-        ends[slot], at = at, at + ends[slot]
-    for i in range(n_rows):
-        slot = choices[i]
-        at = ends[slot]
-        ends[slot] = at + 1
-        routes.spare[at] = order[i]
-
-    for slot in range(page.count):
-        if ends[slot] > start:
-            routes.nodes[start] = children_of(pages, page)[slot]
-            routes.lengths[start], start = ends[slot] - start, ends[slot]
+        end = scratch.slots[(slot + 1) * n_parts - 1]
+        if end > at:
+            routes.nodes[start + at] = children_of(pages, page)[slot]
+            routes.lengths[start + at], at = end - at, end
 
 
 cdef void route_run(

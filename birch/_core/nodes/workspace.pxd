@@ -9,6 +9,7 @@ from birch._core.nodes.pages cimport PageId, Pages
 
 cdef enum:
     REHOMED_LEAVES = 32  # a rebuild routes the entries of this many leaves at once, for the threads
+    SORTED_PARTS = 4  # counters for each entry, when rows are sorted by their choice
 
 # Rows on their way down; each array has an item per row. Afterwards the row numbers lie in runs,
 # one per leaf, and the item at the start of a run gives its leaf and its length.
@@ -24,7 +25,7 @@ cdef struct Scratch:
     void* geometry  # for the geometry's own use
     Partners partners
     double* numbers
-    int32_t* slots
+    int32_t* slots  # SORTED_PARTS times as many
     Routes routes
 
 # Rows bound for one leaf, as a stretch of an array of row numbers.

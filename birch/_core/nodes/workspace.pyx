@@ -30,7 +30,7 @@ cdef Scratch carve_scratch(uintptr_t* at, const Pages* pages, int n_nodes) noexc
     scratch.partners.slots = carve_ints(at, count)
     scratch.partners.costs = <double*>carve(at, count, sizeof(double))
     scratch.numbers = <double*>carve(at, count, sizeof(double))
-    scratch.slots = carve_ints(at, count)
+    scratch.slots = carve_ints(at, SORTED_PARTS * count)
     scratch.routes = carve_routes(at, capacity)
     return scratch
 

@@ -27,7 +27,8 @@ cdef int32_t absorb_round(
 ) noexcept nogil:
     """Take a stretch of the queue to the leaves; return the number of visits."""
     cdef Pages* pages = &tree.pages
-    cdef int n_threads = threads_for(n_rows * work_per_row(pages), work.n_threads)
+    cdef double round_work = n_rows * work_per_row(pages) * (height_of(pages) + 1) / 2
+    cdef int n_threads = threads_for(round_work, work.n_threads)
     cdef Round round = Round(
         rows=rows, visitors=work.visitors, bounds=bounds_for(&tree.threshold, pages),
         may_grow=may_add_entries(tree), planned_rows=tree.schedule.round_rows,
