@@ -12,12 +12,10 @@ from birch._core.base.runtime cimport (
     INTERRUPTED, NO_MEMORY, OK, allocate, available_threads, interrupted, release, threads_for,
 )
 from birch._core.cluster.lloyd cimport (
-    centres_of, cluster_at, load_feature, partition_cost, weight_of,
+    centres_of, cluster_at, load_feature, move_feature, on_leaving, partition_cost, weight_of,
 )
 from birch._core.cluster.shortlists cimport LISTED
-from birch._core.geometry.features cimport (
-    MEAN, SSE, WEIGHT, add_row, square_to_row, squared_distance,
-)
+from birch._core.geometry.features cimport MEAN, WEIGHT, square_to_row, squared_distance
 from birch._core.geometry.tables cimport Points, squares_between
 
 
@@ -28,18 +26,11 @@ cdef enum:
 
 # Of the cost: a sweep that gains less is the last. Lists go stale, so they are given up sooner.
 cdef double LEAST_GAIN = 5e-4, LEAST_LISTED_GAIN = 8e-3
-cdef double LEAST_REST = 1e-3  # of a cluster's weight; the mean of a lighter rest would lose digits
 
 
 cdef inline double on_joining(double weight, double cluster_weight) noexcept nogil:
     """Return how S grows, per unit of the feature's weight and of its squared distance."""
     return cluster_weight / (cluster_weight + weight)
-
-
-cdef inline double on_leaving(double weight, const double* home) noexcept nogil:
-    """Return how S falls, in the same units, or 0 if the feature must stay."""
-    cdef double rest = home[WEIGHT] - weight
-    return home[WEIGHT] / rest if rest >= LEAST_REST * home[WEIGHT] else 0
 
 
 cdef inline void try_move(
@@ -52,18 +43,12 @@ cdef inline void try_move(
     cdef double weight = feature[WEIGHT]
     cdef double* home = cluster_at(partition, partition.labels[i])
     cdef double* target = cluster_at(partition, cluster)
-    cdef Py_ssize_t d = partition.shape.n_features, j
+    cdef Py_ssize_t d = partition.shape.n_features
     cdef double square = squared_distance(feature + MEAN, target + MEAN, d)
     cdef double fall = on_leaving(weight, home) * squared_distance(feature + MEAN, home + MEAN, d)
     if on_joining(weight, target[WEIGHT]) * square >= fall:
         return
-    home[WEIGHT] -= weight
-    home[SSE] -= feature[SSE] + weight * fall
-    cdef double share = weight / home[WEIGHT]
-    for j in range(MEAN, MEAN + d):
-        home[j] += (home[j] - feature[j]) * share
-    add_row(target, feature + MEAN, weight, square, d, partition.shape.covariance)
-    target[SSE] += feature[SSE]
+    move_feature(feature, home, target, fall, square, d)
     partition.labels[i] = cluster
 
 

@@ -1,6 +1,6 @@
 from birch._core.base.rows cimport Rows, row_at, rows_of_doubles, weight_at
 from birch._core.base.runtime cimport Status, Watch
-from birch._core.geometry.features cimport MEAN, WEIGHT, Shape, set_to_row, shape_of
+from birch._core.geometry.features cimport MEAN, SSE, WEIGHT, Shape, add_row, set_to_row, shape_of
 from birch._core.geometry.kinds cimport SPHERICAL
 from birch._core.geometry.tables cimport Points
 
@@ -71,6 +71,27 @@ cdef inline Points centres_of(const Partition* partition) noexcept nogil:
 cdef inline double work_per_step(const Partition* partition) noexcept nogil:
     """In multiply-adds. Loading a row costs about as much as 16 centres, or 4 more features."""
     return partition.count * (partition.k + 16.0) * (partition.shape.n_features + 4)
+
+
+cdef inline double on_leaving(double weight, const double* home) noexcept nogil:
+    """Return how S falls, per unit of a feature's weight and squared distance, or 0 if the feature
+    must stay: the mean of under a thousandth of the cluster would lose digits."""
+    cdef double rest = home[WEIGHT] - weight
+    return home[WEIGHT] / rest if rest >= 1e-3 * home[WEIGHT] else 0
+
+
+cdef inline void move_feature(
+    const double* feature, double* home, double* target, double fall, double square, Py_ssize_t d
+) noexcept nogil:
+    """`fall` is on_leaving times the squared distance to the home, and `square` is the target's."""
+    cdef Py_ssize_t j
+    home[WEIGHT] -= feature[WEIGHT]
+    home[SSE] -= feature[SSE] + feature[WEIGHT] * fall
+    cdef double share = feature[WEIGHT] / home[WEIGHT]
+    for j in range(MEAN, MEAN + d):
+        home[j] += (home[j] - feature[j]) * share
+    add_row(target, feature + MEAN, feature[WEIGHT], square, d, SPHERICAL)
+    target[SSE] += feature[SSE]
 
 
 cdef void regroup(Partition* partition) noexcept nogil

@@ -1,16 +1,19 @@
 """Lloyd's k-means on weighted features. The cost is Σ S + n·|μ − c|²."""
 
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from birch._core.base.ranks cimport index_of_most
 from birch._core.base.rows cimport rows_from
 from birch._core.base.runtime cimport INTERRUPTED, NO_MEMORY, OK, allocate, interrupted, release
-from birch._core.geometry.features cimport MEAN, SSE, copy_features, squared_distance
+from birch._core.geometry.features cimport MEAN, SSE, WEIGHT, copy_features, squared_distance
 from birch._core.geometry.grouping cimport (
     add_features_to_groups, add_rows_to_groups, squares_to_own_centres,
 )
 from birch._core.search.assign cimport assign_rows
 
+
+cdef enum:
+    CHANGED_PART = 10  # of the points; to move more one by one costs as much as regrouping all
 
 cdef double STRETCH_WORK = 1e9  # multiply-adds, some tens of milliseconds
 
@@ -95,19 +98,50 @@ cdef Status label_features(Partition* partition) noexcept nogil:
     return OK
 
 
+cdef bint move_changed(
+    Partition* partition, const Py_ssize_t* before, double* buffer
+) noexcept nogil:
+    """Bring the clusters up to the labels, if few have changed. If not, they must be regrouped."""
+    cdef Py_ssize_t d = partition.shape.n_features, n_changed = 0, i
+    cdef const double* feature
+    cdef double* home
+    cdef double* target
+    for i in range(partition.count):
+        n_changed += partition.labels[i] != before[i]
+    if n_changed > partition.count // CHANGED_PART:
+        return False
+    for i in range(partition.count):
+        if partition.labels[i] == before[i]:
+            continue
+        feature = load_feature(partition, i, buffer)
+        home, target = cluster_at(partition, before[i]), cluster_at(partition, partition.labels[i])
+        if not on_leaving(feature[WEIGHT], home):
+            return False
+        move_feature(feature, home, target, 0, 0, d)  # S waits for the last regrouping
+    return True
+
+
 cdef Status run_lloyd(Partition* partition) noexcept nogil:
     """Start from the clusters' means. End with none empty, and each the sum of its features."""
     cdef Py_ssize_t k = partition.k, cluster
     cdef Py_ssize_t d = partition.shape.n_features, width = partition.shape.width
-    cdef double* previous = <double*>allocate(k * width, sizeof(double))
+    cdef double* previous = <double*>allocate((k + 1) * width + partition.count, sizeof(double))
+    cdef Py_ssize_t* before = <Py_ssize_t*>(previous + (k + 1) * width)
+    cdef Py_ssize_t first_step = partition.n_iter
+    cdef bint are_moved = False
     cdef double shift
     if previous == NULL:
         return NO_MEMORY
     cdef Status status = OK
     while partition.n_iter < partition.max_iter:
         copy_features(previous, partition.clusters, k, &partition.shape)
+        memcpy(before, partition.labels, partition.count * sizeof(Py_ssize_t))
         status = label_features(partition)
-        if status == OK:
+        are_moved = status == OK and partition.n_iter > first_step and move_changed(
+            partition, before, previous + k * width
+        )
+        partition.n_iter += are_moved
+        if status == OK and not are_moved:
             status = settle_labels(partition)
         if status != OK:
             break
@@ -118,5 +152,7 @@ cdef Status run_lloyd(Partition* partition) noexcept nogil:
             )
         if shift <= partition.tolerance:
             break
+    if are_moved:
+        regroup(partition)
     release(previous)
     return status
