@@ -33,7 +33,13 @@ def test_near_copies_at_the_bound_all_meet(rng, d, threshold, absorption):
 @pytest.mark.parametrize("ordered", [False, True])
 @pytest.mark.parametrize(
     ("d", "threshold", "absorption"),
-    [(2, 0.2, "radius"), (16, 2.8, "radius"), (16, 4.0, "euclidean"), (64, 9.5, "euclidean")],
+    [
+        (2, 0.2, "radius"),
+        (16, 2.8, "radius"),
+        (16, 4.0, "euclidean"),
+        (64, 9.5, "euclidean"),
+        (64, 7.7, "radius"),
+    ],
 )
 def test_a_row_that_its_nearest_entry_would_take_is_taken(ordered, d, threshold, absorption):
     X = blobs(21_500, d, 30, spread=1.5, ordered=ordered)[0]
@@ -48,8 +54,27 @@ def test_a_row_that_its_nearest_entry_would_take_is_taken(ordered, d, threshold,
         if cost <= threshold:
             outcomes.append(tree.n_subclusters == len(entries))
     assert len(outcomes) > 100
-    print(np.mean(outcomes))
     assert np.mean(outcomes) >= 0.99
+
+
+@pytest.mark.parametrize(("d", "threshold"), [(8, 1.5), (16, 2.8), (64, 7.7)])
+def test_shuffled_rows_go_in_by_long_rounds(d, threshold):
+    tree, lengths = birch.CFTree(d, threshold=threshold), []
+    for batch in np.split(blobs(40_000, d, 60, spread=1.5)[0], 20):
+        tree.insert(batch)
+        lengths.append(tree._handle.counters()["round_rows"])
+    assert np.median(lengths) > 50
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_wide_rows_that_are_alone_get_the_labels_that_a_search_gives(rng, metric):
+    X = np.vstack([with_copies(rng, 1500, 40, 1.0)[0], rng.normal(size=(3000, 40))])
+    X = X[rng.integers(len(X), size=7000)]
+    options = {"metric": metric, "threshold": 0.6 if metric == "euclidean" else 0.03}
+    model = birch.Birch(n_clusters=None, **options).fit(X)
+    assert 0.1 < np.mean(model.clusters_.weights[model.labels_] == 1) < 0.9
+    assert_array_equal(model.labels_, cdist(X, model.cluster_centers_, metric).argmin(axis=1))
+    assert model.inertia_ == pytest.approx(-model.score(X))
 
 
 @pytest.mark.parametrize("d", [3, 300])

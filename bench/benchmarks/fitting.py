@@ -1,13 +1,18 @@
 """From rows to a tree, and from rows to labels: time, peak memory and quality."""
 
-from .libraries import CLUSTERERS, TREES, mixtures
+import birch
+
+from .libraries import CLUSTERERS, TREES, like_threshold, mixtures
 from .workloads import WORKLOADS, cases, load, sse
+
+# Each figure takes a process of its own, so the slow peers and the peaks get few workloads.
+FEW_WORKLOADS = cases("10k-8-10", "273k-3-64-photograph", "1M-16-50")
 
 
 class Once:
     """These calls are long enough to be timed one at a time."""
 
-    number, repeat, rounds, warmup_time = 1, (2, 7, 5.0), 1, 0
+    number, repeat, rounds, warmup_time = 1, (1, 5, 2.0), 1, 0
 
 
 class Tree(Once):
@@ -20,21 +25,26 @@ class Tree(Once):
     def time_build(self, *_):
         self.build()
 
-    def peakmem_build(self, *_):
-        self.build()
-
-    def track_subclusters(self, *_):
-        return self.summarise(self.build())[0]
-
     def track_sse_within_subclusters(self, *_):
         return float(self.summarise(self.build())[1])
 
 
+class ThresholdTree(Once):
+    """A radius that keeps about 2,000 subclusters, with the index and with plain descent."""
+
+    params = (cases("10k-8-10", "100k-32-20-sorted", "1M-16-50"), ["euclidean", "intercluster"])
+    param_names = ("workload", "distance")
+
+    def setup(self, workload, distance):
+        self.X = load(workload)[0]
+        self.options = {"threshold": like_threshold(self.X), "distance": distance}
+
+    def time_build(self, *_):
+        birch.CFTree(self.X.shape[1], **self.options).insert(self.X)
+
+
 class Labelling(Once):
     def time_fit_predict(self, *_):
-        self.fit_predict()
-
-    def peakmem_fit_predict(self, *_):
         self.fit_predict()
 
     def track_sse(self, *_):
@@ -42,17 +52,23 @@ class Labelling(Once):
 
 
 class Fit(Labelling):
-    params, param_names = (cases(*WORKLOADS), list(CLUSTERERS)), ("workload", "clusterer")
+    params = (cases(*WORKLOADS), ["Birch", "BirchKMeans", "betula-cluster kmeans"])
+    param_names = ("workload", "clusterer")
 
     def setup(self, workload, clusterer):
         self.X, k = load(workload)
-        if clusterer == "sklearn Birch" and len(self.X) > 1_000_000:
-            raise NotImplementedError("It would take several minutes.")
         self.fit_predict = CLUSTERERS[clusterer](self.X, k)
 
 
+class FitBesideAll(Fit):
+    params = (FEW_WORKLOADS, list(CLUSTERERS))
+
+    def peakmem_fit_predict(self, *_):
+        self.fit_predict()
+
+
 class Mixture(Labelling):
-    params = (cases("1k-2-2", "10k-8-10", "1M-16-50"), ["diag", "full"], list(mixtures("diag")))
+    params = (cases("10k-8-10", "100k-32-20-sorted"), ["diag", "full"], list(mixtures("diag")))
     param_names = ("workload", "covariance_type", "library")
 
     def setup(self, workload, kind, library):

@@ -15,7 +15,7 @@ import birch
 from .libraries import ENTRIES, sklearn_birch
 from .workloads import cases, load
 
-SIZES = cases("1k-2-2", "10k-8-10", "100k-32-20-sorted", "100k-384-100-float32")
+SIZES = cases("1k-2-2", "100k-32-20-sorted")
 LIBRARIES = ["birch", "sklearn"]
 
 

@@ -1,7 +1,8 @@
 """Whole jobs, each beside the tool that users would otherwise pick. The rows are generated."""
 
 import numpy as np
-from sklearn.cluster import MiniBatchKMeans
+import scipy.sparse
+from sklearn.cluster import KMeans, MiniBatchKMeans
 
 import birch
 
@@ -83,6 +84,22 @@ class Fingerprints(Job):
             "birch": lambda: birch.BirchTanimoto(0.3).fit(X),
             "bblean": lambda: BitBirch(merge_criterion="diameter", **settings).fit(X),
         }[library]
+
+
+class SparseText(Job):
+    """Twelve words of 20,000 in each row, half of them from one of 50 topics."""
+
+    params = (cases(4000, 50_000), ["birch", "KMeans"])
+
+    def setup(self, n_rows, library):
+        rng, width = np.random.default_rng(0), 20_000
+        topics = rng.integers(width, size=(50, 60))
+        words = topics[rng.integers(50, size=(n_rows, 1)), rng.integers(60, size=(n_rows, 12))]
+        words[:, ::2] = width * rng.random((n_rows, 6)) ** 3
+        rows = np.repeat(np.arange(n_rows), 12)
+        X = scipy.sparse.csr_matrix((np.ones(words.size), (rows, words.ravel())), (n_rows, width))
+        model = birch.Birch(n_clusters=50) if library == "birch" else KMeans(50, n_init=10)
+        self.run = lambda: model.fit_predict(X)
 
 
 class RowByRow(Job):
