@@ -15,7 +15,7 @@ from sklearn.metrics import adjusted_rand_score as ari
 import birch
 from birch import BirchKMeans, ClusterFeatures
 from birch._cluster import drawing, passes
-from birch._cluster.numbering import matching_numbers
+from birch._cluster.numbering import _matching_numbers, _mutual_nearest
 from birch._core.base.runtime import fail_allocation
 from birch._core.bindings.py_clusters import MANY, improve, shortlists
 from birch._input.sources import Outlook
@@ -177,7 +177,7 @@ def test_many_numbers_are_matched_without_a_table(rng, n_previous):
     previous, centres = rng.normal(size=(n_previous, 4)), rng.normal(size=(3000, 4))
     stayed = rng.permutation(min(n_previous, 3000))[:500]
     centres[: len(stayed)] = previous[stayed]
-    numbers = matching_numbers(centres, previous, 1)
+    numbers = _matching_numbers(centres, previous, _mutual_nearest(centres, previous, 1), 1)
     assert_array_equal(np.sort(numbers), np.arange(3000))
     assert_array_equal(numbers[: len(stayed)], stayed)
 

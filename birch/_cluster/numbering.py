@@ -65,8 +65,9 @@ def numbered(
     homes = None
     if previous is not None and previous.method == method:
         if has_centres:
-            forebears = _forebears_by_centre(model, previous, n_threads)
-            numbers = matching_numbers(model.means, previous.means, n_threads)
+            mutual = _mutual_nearest(model.means, previous.means, n_threads)
+            forebears = _forebears_by_centre(model, previous, mutual)
+            numbers = _matching_numbers(model.means, previous.means, mutual, n_threads)
         else:
             forebears = _forebears_by_overlap(model, previous, n_threads)
             numbers = _numbers_of_heirs(forebears)
@@ -82,15 +83,21 @@ def numbered(
     return model, Numbering(method, means, None, model.subcluster_labels, ids, stop)
 
 
-def _forebears_by_centre(model: Any, previous: Numbering, n_threads: int) -> np.ndarray:
+def _mutual_nearest(centres: np.ndarray, previous: np.ndarray, n_threads: int) -> np.ndarray:
+    """Return each centre's nearest previous one if it is that one's nearest too, and else -1."""
+    if not (len(centres) and len(previous)):
+        return np.full(len(centres), -1)
+    choices = nearest(centres, previous, n_threads)
+    is_mutual = nearest(previous, centres, n_threads)[choices] == np.arange(len(choices))
+    return np.where(is_mutual, choices, -1)
+
+
+def _forebears_by_centre(model: Any, previous: Numbering, mutual: np.ndarray) -> np.ndarray:
     """A cluster continues the one whose home it touches, if each is the other's nearest."""
-    if previous.homes is None or not (model.n_clusters and len(previous.means)):
+    if previous.homes is None or not len(previous.means):
         return np.full(model.n_clusters, -1)
-    choices = nearest(model.means, previous.means, n_threads)
-    is_mutual = nearest(previous.means, model.means, n_threads)[choices] == np.arange(len(choices))
-    gaps = np.linalg.norm(model.means - previous.homes.centres[choices], axis=1)
-    is_touching = gaps <= model.radii + previous.homes.radii[choices]
-    return np.where(is_mutual & is_touching, choices, -1)
+    gaps = np.linalg.norm(model.means - previous.homes.centres[mutual], axis=1)
+    return np.where(gaps <= model.radii + previous.homes.radii[mutual], mutual, -1)
 
 
 def _forebears_by_overlap(model: Any, previous: Numbering, n_threads: int) -> np.ndarray:
@@ -148,25 +155,25 @@ def distinct_labels(labels: np.ndarray, centres: np.ndarray, n_wanted: int) -> n
     return labels if n_found == len(centres) else close_holes(np.array(copied)[labels])
 
 
-def matching_numbers(centres: np.ndarray, previous: np.ndarray, n_threads: int) -> np.ndarray:
+def _matching_numbers(
+    centres: np.ndarray, previous: np.ndarray, mutual: np.ndarray, n_threads: int
+) -> np.ndarray:
     """Return numbers from 0 up for the centres, so that most keep that of a previous centre."""
     k = len(centres)
-    numbers, rest, free = np.arange(k), np.arange(k), np.arange(k)
+    numbers, is_free = np.where(mutual < k, mutual, -1), np.ones(k, dtype=bool)
     # Mutual nearest pairs first: an optimal assignment of all would shift a whole row of
     # clusters along to reach one that has moved far.
-    for _ in range(_MOST_ROUNDS):
+    for turn in range(_MOST_ROUNDS + 1):
+        is_free[numbers[numbers >= 0]] = False
+        rest, free = np.flatnonzero(numbers < 0), np.flatnonzero(is_free)
         known = free[free < len(previous)]
-        if len(known) == 0:
+        if len(known) == 0 or turn == _MOST_ROUNDS:
             break
-        choices = nearest(centres[rest], previous[known], n_threads)
-        is_mutual = nearest(previous[known], centres[rest], n_threads)[choices] == np.arange(
-            len(rest)
-        )
-        numbers[rest[is_mutual]] = known[choices[is_mutual]]
-        rest, free = rest[~is_mutual], np.setdiff1d(free, known[choices[is_mutual]])
         if len(rest) <= _MOST_ASSIGNED:
-            free = free[_assignment(centres[rest], previous[free[free < len(previous)]], n_threads)]
+            free = free[_assignment(centres[rest], previous[known], n_threads)]
             break
+        paired = _mutual_nearest(centres[rest], previous[known], n_threads)
+        numbers[rest] = np.append(known, -1)[paired]
     numbers[rest] = free
     return numbers
 
