@@ -6,9 +6,9 @@ import tracemalloc
 import numpy as np
 import pytest
 import scipy.sparse
-from helpers import tree_of
+from helpers import fingerprint, tree_of
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.cluster import KMeans
+from sklearn.cluster import DBSCAN, KMeans
 from sklearn.metrics import adjusted_rand_score
 
 import birch
@@ -122,3 +122,19 @@ def test_no_rows_are_made_dense(monkeypatch):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 8 * np.prod(X.shape) / 5
+
+
+def test_a_batch_that_fails_after_it_was_pooled_changes_nothing(monkeypatch):
+    X = texts(600, 3)[0]
+    model = birch.Birch(max_subclusters=50).partial_fit(X[:300])
+    before = fingerprint(model.tree_)
+    monkeypatch.setattr("birch._estimators.base.updated", None)
+    with pytest.raises(TypeError):
+        model.partial_fit(X[300:])
+    assert fingerprint(model.tree_) == before
+
+
+def test_rows_may_all_be_noise():
+    X, clusterer = texts(600, 3)[0], DBSCAN(eps=1e-3, min_samples=50)
+    model = birch.Birch(n_clusters=clusterer, threshold=0, refine_passes=1).fit(X)
+    assert_array_equal(model.labels_, -1)

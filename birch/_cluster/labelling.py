@@ -160,7 +160,7 @@ class CentreModel:
     ) -> Iterator[Placed]:
         """As `place`, with -1 for the rows that `radius_factor` rules out."""
         place, with_squares = self.place, with_squares or self.radius_factor is not None
-        is_thin = may_stay_sparse and rows.is_thin and self.has_own_means
+        is_thin = may_stay_sparse and rows.is_thin and self.has_own_means and self.n_clusters
         if is_thin and not (with_squares and self.labels_by_subcluster):
             place = self._place_thin
         if self.radius_factor is None:

@@ -127,7 +127,7 @@ class TreeEstimator(BaseEstimator, Generic[M]):
             return source.apply(clustered.labelled, "labels")
 
         if self.compute_labels and tree._is_small:  # so it can be copied, to undo an error
-            with tree._undone_on(BaseException, n_rows=source.rows.n_rows):
+            with tree._undone_on(BaseException, rows=source.rows):
                 source.apply(lambda rows: tree._insert(rows, pauses), "tree")
                 self._fitted = labelled()
             return

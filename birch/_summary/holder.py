@@ -1,6 +1,5 @@
 """What lies under CFTree: a tree of the core, its lock, and the snapshot that readers see."""
 
-import math
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -71,12 +70,13 @@ class Holder:
         self._feeder.feed(rows, pauses, self._is_numbered or self._has_bits)
 
     @contextmanager
-    def _undone_on(self, *errors: type[BaseException], n_rows: float = math.inf) -> Iterator[None]:
+    def _undone_on(self, *errors: type[BaseException], rows: Rows | None = None) -> Iterator[None]:
         """If so few rows come that they all wait, they can be taken back without a copy."""
         with self._lock:
             handle, told_threshold = self._handle, self._told_threshold
             counts = handle.n_samples, handle.n_waiting
-            before = None if n_rows < handle.n_to_come else handle.copy()
+            will_wait = rows is not None and rows.n_rows < handle.n_to_come and not rows.is_thin
+            before = None if will_wait else handle.copy()
             try:
                 yield
             except errors:
