@@ -43,6 +43,7 @@ print(*ThreadPoolExecutor(1).map(work, [2, 20]))
 
 
 @linux_only
+@pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="its red zones swell the frames")
 @pytest.mark.parametrize("factor", [3, 32, 1024])
 def test_threads_with_small_stacks(factor, tmp_path):
     script = ON_A_SMALL_STACK.format(factor=factor)
