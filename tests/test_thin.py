@@ -138,3 +138,13 @@ def test_rows_may_all_be_noise():
     X, clusterer = texts(600, 3)[0], DBSCAN(eps=1e-3, min_samples=50)
     model = birch.Birch(n_clusters=clusterer, threshold=0, refine_passes=1).fit(X)
     assert_array_equal(model.labels_, -1)
+
+
+def test_rows_of_nothing_but_zeros():
+    tree = tree_of(scipy.sparse.csr_array((500, WIDTH)), max_subclusters=50)
+    assert tree.subclusters().weights.tolist() == [500]
+
+
+def test_the_pages_of_very_wide_entries_are_not_mostly_empty():
+    tree = tree_of(texts(3000, 300)[0], max_subclusters=256)
+    assert tree.nbytes < 4 * tree.n_subclusters * WIDTH * 8

@@ -3,7 +3,7 @@
 The rows are a CSR array of float64 with no duplicates, as `Rows.thin_chunks` gives them.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,12 +32,6 @@ class Targets:
         self._centres, self._squares = centres, np.einsum("ij,ij->i", centres, centres)
         self._columns = np.multiply(centres.T, -2, order="C")
 
-    def _scores(self, X: Any) -> np.ndarray:
-        """Return the squared distances, less the rows' own squared lengths."""
-        scores = X @ self._columns
-        scores += self._squares
-        return scores
-
     def nearest(self, X: Any, n_threads: int) -> tuple[np.ndarray, np.ndarray]:
         """Return each row's nearest centre and its squared distance, as dense rows would get.
 
@@ -46,7 +40,7 @@ class Targets:
         labels, own = np.empty(X.shape[0], dtype=np.intp), _row_squares(X)
         squares, gaps = np.empty((2, len(labels)))
         for span in _slices(len(labels), len(self._centres)):
-            scores = self._scores(X[span])
+            scores = X[span] @ self._columns + self._squares  # less the rows' own squares
             labels[span] = scores.argmin(axis=1)
             best = np.arange(len(scores)), labels[span]
             squares[span], scores[best] = scores[best], np.inf
@@ -61,35 +55,48 @@ class Targets:
             labels[rows], squares[rows] = found, exact
         return labels, squares
 
-    def cheapest(self, X: Any, gains: Any = 1) -> tuple[np.ndarray, np.ndarray]:
-        """Return about the same, for squared distances times a gain for each centre."""
-        labels, costs, own = np.empty(X.shape[0], np.intp), np.empty(X.shape[0]), _row_squares(X)
-        for span in _slices(len(labels), len(self._centres)):
-            scores = self._scores(X[span])
-            scores += own[span, None]
-            scores *= gains
-            labels[span] = scores.argmin(axis=1)
-            costs[span] = scores[np.arange(len(scores)), labels[span]]
-        return labels, np.maximum(costs, 0)
+
+class _Moments(NamedTuple):
+    weights: np.ndarray
+    sse: np.ndarray
+    means: Any  # as sparse as the rows allow
+
+    def as_features(self) -> ClusterFeatures:
+        (k, d), cells = self.means.shape, self.means.tocoo()
+        features = ClusterFeatures._zeros(k, d, "spherical")
+        features.weights[:], features.sse[:] = self.weights, self.sse
+        features.means[cells.row, cells.col] = cells.data
+        return features
+
+
+def _moments(X: Any, weights: np.ndarray, labels: np.ndarray, k: int) -> _Moments:
+    totals, counts = np.bincount(labels, weights, k), np.diff(X.indptr)
+    owners, shares = np.repeat(labels, counts), np.repeat(weights, counts)
+    cells, places = np.unique(owners * X.shape[1] + X.indices, return_inverse=True)
+    groups, columns = np.divmod(cells, X.shape[1])
+    sums = np.bincount(places, shares * X.data, len(cells))
+    means = sums / np.maximum(totals[groups], np.finfo(np.float64).tiny)
+    # The stored values' deviations, and then the zeros'. Sums of squares would cancel.
+    of_zeros = np.maximum(totals[groups] - np.bincount(places, shares, len(cells)), 0)
+    sse = np.bincount(owners, shares * np.square(X.data - means[places]), k)
+    sse = sse + np.bincount(groups, of_zeros * np.square(means), k)
+    return _Moments(totals, sse, type(X)((means, (groups, columns)), (k, X.shape[1])))
 
 
 def grouped(X: Any, weights: np.ndarray | None, labels: np.ndarray, k: int) -> ClusterFeatures:
     """Return the spherical feature of the rows with each label. Negative ones are left out."""
     weights = np.where(labels >= 0, 1.0 if weights is None else weights, 0)
-    labels, counts = np.maximum(labels, 0), np.diff(X.indptr)
-    sums = ClusterFeatures._zeros(k, X.shape[1], "spherical")
-    sums.weights[:] = np.bincount(labels, weights, k)
-    owners, shares = np.repeat(labels, counts), np.repeat(weights, counts)
-    cells, places = np.unique(owners * X.shape[1] + X.indices, return_inverse=True)
-    groups, columns = np.divmod(cells, X.shape[1])
-    totals = np.maximum(sums.weights[groups], np.finfo(np.float64).tiny)
-    means = np.bincount(places, shares * X.data, len(cells)) / totals
-    # The stored values' deviations, and then the zeros'. Sums of squares would cancel.
-    of_zeros = np.maximum(totals - np.bincount(places, shares, len(cells)), 0)
-    sums.sse[:] = np.bincount(owners, shares * np.square(X.data - means[places]), k)
-    sums.sse[:] += np.bincount(groups, of_zeros * np.square(means), k)
-    sums.means[groups, columns] = means
-    return sums
+    return _moments(X, weights, np.maximum(labels, 0), k).as_features()
+
+
+def _cheapest(X: Any, centres: Any, gains: Any = 1) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's sparse centre of the least squared distance times gain, and that cost."""
+    labels, costs, own = np.empty(X.shape[0], np.intp), np.empty(X.shape[0]), _row_squares(X)
+    columns, squares = (-2 * centres.T).tocsr(), _row_squares(centres)
+    for span in _slices(len(labels), len(squares)):
+        scores = gains * ((X[span] @ columns).toarray() + squares + own[span, None])
+        labels[span], costs[span] = scores.argmin(axis=1), scores.min(axis=1)
+    return labels, np.maximum(costs, 0)
 
 
 def pooled(X: Any, weights: np.ndarray | None, count: int) -> ClusterFeatures | None:
@@ -100,16 +107,16 @@ def pooled(X: Any, weights: np.ndarray | None, count: int) -> ClusterFeatures | 
     weights = np.ones(X.shape[0]) if weights is None else weights
     if not weights.any():
         return ClusterFeatures._zeros(0, X.shape[1], "spherical")
+    X, weights = X[weights > 0], weights[weights > 0]
     labels = _seeded_labels(X, weights, count)
     for step in range(_POOLING_STEPS + 1):
-        labels = np.unique(labels[weights > 0]).searchsorted(labels) * (weights > 0)
-        pools = grouped(X, weights, labels, labels.max() + 1)
+        used, labels = np.unique(labels, return_inverse=True)
+        pools = _moments(X, weights, labels, len(used))
         if step < _POOLING_STEPS:  # by D4, or the heaviest pool would be the nearest to all rows
-            gains = pools.weights / (pools.weights + weights.mean())
-            labels = Targets(pools.means).cheapest(X, gains)[0]
-    lengths = pools.weights * np.einsum("ij,ij->i", pools.means, pools.means)
+            labels = _cheapest(X, pools.means, pools.weights / (pools.weights + weights.mean()))[0]
+    lengths = pools.weights * _row_squares(pools.means)
     is_blurred = (_ROUNDING**2 * lengths < pools.sse) & (pools.sse < _ROUNDING * lengths)
-    return None if is_blurred.any() else pools
+    return None if is_blurred.any() else pools.as_features()
 
 
 def _seeded_labels(X: Any, weights: np.ndarray, count: int) -> np.ndarray:
@@ -120,7 +127,7 @@ def _seeded_labels(X: Any, weights: np.ndarray, count: int) -> np.ndarray:
         if (size := min(stop - n_seeds, int(np.count_nonzero(chances)))) == 0:
             break
         seeds = np.argpartition(-chances / rng.exponential(size=len(chances)), size - 1)[:size]
-        found, squares = Targets(X[seeds].toarray()).cheapest(X)
+        found, squares = _cheapest(X, X[seeds])
         labels = np.where(squares < costs, n_seeds + found, labels)
         costs, n_seeds = np.minimum(squares, costs), n_seeds + size
         chances = weights * costs

@@ -35,7 +35,7 @@ cdef double WORK_BEFORE_LATE_LOOK = 2e8  # a tenth of a second or two
 # OpenMP's threads spin at each barrier, so one that has to wait for a core holds up all the others.
 # A team therefore halves while the process is being preempted, and tries to grow again ever later.
 cdef double CROWDED_RATE = 120  # preemptions a second; a shared core gives one every 3 or 4 ms
-cdef long FEWEST_PREEMPTIONS = 4  # in each of two windows running; fewer may be a daemon's passing
+cdef long FEWEST_PREEMPTIONS = 4  # and after a calm, in two windows running: daemons pass sooner
 cdef double WINDOW = 0.02, FIRST_PATIENCE = 0.1, MOST_PATIENCE = 2  # seconds
 cdef double PAUSE = 0.04  # between two teams; what was preempted in a longer one was other work
 
@@ -122,7 +122,7 @@ cdef int uncrowded_threads(int available) noexcept nogil:
         count = count_preemptions() - crowding.n_preemptions
         crowding.window_start, crowding.n_preemptions = now, crowding.n_preemptions + count
         is_crowded = count >= FEWEST_PREEMPTIONS and count > CROWDED_RATE * elapsed and not is_first
-        if is_crowded and crowding.was_crowded:
+        if is_crowded and (crowding.was_crowded or crowding.patience >= FIRST_PATIENCE):
             if available >> crowding.halvings > 1:
                 crowding.halvings += 1
                 crowding.patience = min(2 * crowding.patience, MOST_PATIENCE)

@@ -19,6 +19,9 @@ cdef enum:
 # Splits of wide entries are lopsided, and leave two thirds of each page empty. Where an index
 # finds the entries, the paths matter less than that.
 cdef double LEAST_INDEXED_SHARE = 0.45
+# Among thousands of features one side gets the least each time, and a page takes megabytes.
+cdef double LEAST_VAST_SHARE = 0.35
+cdef Py_ssize_t VAST_ROW_BYTES = 1 << 14
 
 
 cdef int32_t pages_for_split(const Pages* pages, PageId leaf) noexcept nogil:
@@ -89,6 +92,8 @@ cdef void deal_pool(
     cdef int32_t fewest = max(<int32_t>FEWEST_IN_SIDE, count // LEAST_PART, overflow)
     if pages.layout.is_numbered and pages.geometry.is_wide:
         fewest = max(fewest, <int32_t>(LEAST_INDEXED_SHARE * count))
+    elif pages.geometry.row_bytes >= VAST_ROW_BYTES:
+        fewest = max(fewest, <int32_t>(LEAST_VAST_SHARE * count))
     cdef int32_t n_left = min(max(count // 2, n_closer), n_closer + n_tied)
     n_left = min(max(n_left, fewest), count - fewest)
     cdef bint is_by_sign = n_left == n_closer
