@@ -68,7 +68,7 @@ class FitBesideAll(Fit):
 
 
 class Mixture(Labelling):
-    params = (cases("10k-8-10", "100k-32-20-sorted"), ["diag", "full"], list(mixtures("diag")))
+    params = (cases("10k-8-10", "1M-16-50"), ["diag", "full"], list(mixtures("diag")))
     param_names = ("workload", "covariance_type", "library")
 
     def setup(self, workload, kind, library):
