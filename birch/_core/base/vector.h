@@ -166,6 +166,12 @@ FOLD(sum_doubles, double, vdouble, a + b)
 FOLD(least_double, double, vdouble, a < b ? a : b)
 FOLD(least_int, int32_t, vint, a < b ? a : b)
 
+/* (x - origin) * scale for a whole vector of float32. */
+typedef double wide_vector __attribute__((vector_size(2 * VECTOR_BYTES)));
+PRIMITIVE vfloat narrow_doubles(const double *x, const double *origin, double scale) {
+    return __builtin_convertvector((AT(wide_vector, x) - AT(wide_vector, origin)) * scale, vfloat);
+}
+
 /* Quads: four consecutive values of a row, in float32. */
 PRIMITIVE quad narrow_quad(const double *x, const double *origin, double scale) {
     return __builtin_convertvector((AT(wide_quad, x) - AT(wide_quad, origin)) * scale, quad);

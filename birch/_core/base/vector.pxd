@@ -51,6 +51,7 @@ cdef extern from "vector.h" nogil:
     double least_double(vdouble)
     int32_t least_int(vint)
 
+    vfloat narrow_doubles(const double* x, const double* origin, double scale)
     quad narrow_quad(const double* x, const double* origin, double scale)
     quad narrow_pairs(const double* a, const double* b, const double* origin, double scale)
     quad load_quad(const float*)
@@ -61,7 +62,7 @@ cdef extern from "vector.h" nogil:
     vfloat odd_lanes(vfloat, vfloat)
     void transpose_quads(vfloat*)
 
-    void prefetch (const void*)
+    void prefetch(const void*)
 
 
 ctypedef fused real:

@@ -35,8 +35,12 @@ cdef void search(
     cdef int32_t choices[TASK_ROWS]
     cdef int32_t i
     find_nearest(&candidates, rows, order, n_rows, choices, keys)
-    for i in range(n_rows):
-        labels[order[i]] = choices[i]
+    if order[n_rows - 1] == n_rows - 1:  # then all rows are listed, and this vectorises
+        for i in range(n_rows):
+            labels[i] = choices[i]
+    else:
+        for i in range(n_rows):
+            labels[order[i]] = choices[i]
 
 
 cdef void assign_task(
@@ -47,7 +51,7 @@ cdef void assign_task(
     cdef double own_squares[TASK_ROWS]
     cdef Rows part = rows
     cdef int32_t row, i, n_doubtful = 0
-    for row in range(TASK_ROWS):
+    for row in range(n_rows):
         order[row] = row
     if safe_squares != NULL:
         part.n_features = (rows.n_features - 1) // GUESSING_PART + 1

@@ -5,7 +5,8 @@ from libc.math cimport INFINITY, fabs, ilogb, ldexp
 from libc.string cimport memset
 
 from birch._core.base.vector cimport (
-    FLOAT_LANES, fma_floats, load_floats, real, spread_float, sum_floats, vfloat,
+    FLOAT_LANES, fma_floats, load_floats, narrow_doubles, real, spread_float, store_floats,
+    sum_floats, vfloat,
 )
 from birch._core.geometry.measures cimport Cost
 
@@ -26,6 +27,7 @@ cdef struct Keys:
     float* gains
     float* offsets
     Py_ssize_t count  # padded to a multiple of KEYS_AT_ONCE
+    int n_indices  # a power of two that can number those multiples, and the keys within one
     Py_ssize_t stride  # of values; what lies beyond d is 0
     double scale
 
@@ -45,34 +47,40 @@ cdef inline float never_nearest() noexcept nogil:
     return 1e36
 
 
+cdef inline vfloat frame_vector(
+    float* out, const real* x, const real* origin, double scale, vfloat squares
+) noexcept nogil:
+    cdef vfloat value
+    if real is float:
+        value = (load_floats(x) - load_floats(origin)) * spread_float(<float>scale)
+    else:
+        value = narrow_doubles(x, origin, scale)
+    store_floats(out, value)
+    return fma_floats(value, value, squares)
+
+
 cdef inline float frame_row(
     float* out, const real* x, const real* origin, double scale, Py_ssize_t d, Py_ssize_t stride
 ) noexcept nogil:
     """Write (x − origin) · scale, and return its squared length."""
-    cdef vfloat squares[4]
-    cdef vfloat value
-    cdef float norm = 0
-    cdef Py_ssize_t j, part
-    for j in range(d):
-        out[j] = <float>((x[j] - origin[j]) * <real>scale)
-    for j in range(d, stride):
-        out[j] = 0
-    j = 0
-    if stride >= FLOAT_LANES:
-        for part in range(4):
-            squares[part] = spread_float(0)
-        while j + 4 * FLOAT_LANES <= stride:
-            for part in range(4):
-                value = load_floats(out + j)
-                squares[part] = fma_floats(value, value, squares[part])
-                j += FLOAT_LANES
-        while j + FLOAT_LANES <= stride:
-            squares[0] = fma_floats(load_floats(out + j), load_floats(out + j), squares[0])
+    cdef vfloat even = spread_float(0), odd = even
+    cdef float norm = 0, value
+    cdef Py_ssize_t j = 0
+    if stride > d:
+        store_floats(out + stride - <int>FLOAT_LANES, even)
+    if d >= FLOAT_LANES:
+        while j + 2 * FLOAT_LANES <= d:
+            even = frame_vector(out + j, x + j, origin + j, scale, even)
             j += FLOAT_LANES
-        norm = sum_floats((squares[0] + squares[1]) + (squares[2] + squares[3]))
+            odd = frame_vector(out + j, x + j, origin + j, scale, odd)
+            j += FLOAT_LANES
+        if j + FLOAT_LANES <= d:
+            even = frame_vector(out + j, x + j, origin + j, scale, even)
+            j += FLOAT_LANES
+        norm = sum_floats(even + odd)
     while j < d:
-        norm += out[j] * out[j]
-        j += 1
+        value = out[j] = <float>((x[j] - origin[j]) * <real>scale)
+        norm, j = norm + value * value, j + 1
     return norm
 
 
@@ -129,6 +137,9 @@ cdef inline bint make_keys(
     """Return whether float32 can stand in for these candidates. `spare` holds d numbers."""
     cdef Py_ssize_t index
     keys.count = (candidates.count + KEYS_AT_ONCE - 1) // KEYS_AT_ONCE * KEYS_AT_ONCE
+    keys.n_indices = KEYS_AT_ONCE
+    while keys.n_indices * KEYS_AT_ONCE < keys.count:
+        keys.n_indices *= 2
     keys.stride, keys.scale, keys.values = stride, 1, memory
     keys.norms = keys.values + keys.count * stride
     keys.gains = keys.norms + keys.count

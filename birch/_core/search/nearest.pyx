@@ -1,9 +1,9 @@
 """The nearest candidate of each row: the kernel under routing, k-means and labelling.
 
-Candidates become float32 keys, in a frame centred on one of the rows. Each row keeps its
-best and second-best score. Where the two are further apart than
-rounding can explain, the best is the true nearest; any other row is settled in float64. So the
-answer never depends on the frame, on the rows' dtype or on which rows travel together.
+Candidates become float32 keys, in a frame centred on one of the rows. Each row keeps its best and
+second-best score. Where the two are further apart than rounding can explain, the best is the true
+nearest; any other row is settled in float64. So the answer never depends on the frame, on the rows'
+dtype or on which rows travel together.
 """
 
 from libc.math cimport INFINITY
@@ -13,8 +13,8 @@ from libc.string cimport memcpy, memset
 from birch._core.base.rows cimport row_at
 from birch._core.base.runtime cimport CACHE_LINE
 from birch._core.base.vector cimport (
-    FLOAT_LANES, bits_of, floats_of, fma_floats, least_int, less_floats, less_ints, load_floats,
-    max_ints, min_ints, real, select_ints, spread_float, spread_int, store_ints, vfloat, vint,
+    FLOAT_LANES, bits_of, floats_of, fma_floats, less_floats, load_floats, max_ints, min_ints, real,
+    select_ints, sign_bits, spread_float, spread_int, store_ints, vfloat, vint,
 )
 from birch._core.geometry.features cimport separation
 from birch._core.search.keys cimport KEYS_AT_ONCE, Keys, frame_row, largest_norm, make_keys
@@ -25,7 +25,6 @@ from birch._core.search.tiles cimport (
 
 
 cdef enum:
-    GROUP = 64  # a score carries its key's index within a group in its lowest bits
     FEWEST_ROWS_FOR_KEYS = 4  # fewer are searched in float64 before the keys are made
     FEWEST_FEATURES_FOR_DOTS = 128  # from here a tile in lanes crowds the keys out of L1
     UNSURE = -1
@@ -35,6 +34,11 @@ cdef enum Scoring:
     SQUARES
     ABSOLUTES
     DOTS
+
+# The two least scores of each lane.
+cdef struct Podium:
+    vint best
+    vint second
 
 cdef struct Tile:
     float* values  # the rows in lanes, or for DOTS the table of dot products
@@ -58,37 +62,56 @@ cdef inline int32_t nearest_exactly(
     return choice
 
 
-cdef inline void rank_group(
-    vint* best, vint* second, const Keys* keys, Py_ssize_t first, const Tile* tile, Py_ssize_t d,
+cdef inline void rank(Podium* podium, vint score, vint mask, vint index) noexcept nogil:
+    """The index takes the place of the score's lowest bits, those of the mask."""
+    score = select_ints(mask, index, score)
+    podium.second = min_ints(podium.second, max_ints(podium.best, score))
+    podium.best = min_ints(podium.best, score)
+
+
+cdef inline void rank_keys(
+    Podium* lines, Podium* columns, const Keys* keys, vint mask, const Tile* tile, Py_ssize_t d,
     Scoring scoring, bint has_costs,
 ) noexcept nogil:
-    """Find the two least scores in a group of keys. Positive floats order as their bits do."""
+    """Take the keys as lines of KEYS_AT_ONCE, and rank the least of each line and of each column.
+
+    That is half the work of ranking every key. The best key wins both rankings, and the second best
+    comes second in one of them. Positive floats order as their bits do.
+    """
     cdef vfloat scores[KEYS_AT_ONCE * ROW_VECTORS]
+    cdef vint in_column[KEYS_AT_ONCE * ROW_VECTORS]
+    cdef vint in_line, bits, index = spread_int(0), last = spread_int(INT32_MAX)
     cdef vfloat score
-    cdef vint packed, index = spread_int(0)
-    cdef Py_ssize_t stop = min(first + GROUP, keys.count), k, v
+    cdef Py_ssize_t first = 0, k, v, at
+    for at in range(KEYS_AT_ONCE * ROW_VECTORS):
+        in_column[at] = last
     for v in range(ROW_VECTORS):
-        best[v] = second[v] = spread_int(INT32_MAX)
-    while first < stop:
+        lines[v].best = lines[v].second = columns[v].best = columns[v].second = last
+    while first < keys.count:
         if scoring == DOTS:
             score_dots(scores, keys, first, tile.values, tile.norms)
         else:
             score_lanes(
                 scores, keys, first, tile.values, tile.norms, &tile.ahead, d, scoring == ABSOLUTES
             )
-        for k in range(KEYS_AT_ONCE):
-            for v in range(ROW_VECTORS):
-                score = scores[k * ROW_VECTORS + v]
+        for v in range(ROW_VECTORS):
+            in_line = last
+            for k in range(KEYS_AT_ONCE):
+                at = k * ROW_VECTORS + v
+                score = scores[at]
                 if has_costs:
                     score = fma_floats(
                         score, spread_float(keys.gains[first + k]),
                         spread_float(keys.offsets[first + k]),
                     )
-                packed = bits_of(score) & spread_int(-GROUP) | index
-                second[v] = min_ints(second[v], max_ints(best[v], packed))
-                best[v] = min_ints(best[v], packed)
-            index = index + spread_int(1)
-        first += KEYS_AT_ONCE
+                bits = bits_of(score)
+                in_column[at] = min_ints(in_column[at], bits)
+                in_line = min_ints(in_line, bits) if k else bits
+            rank(lines + v, in_line, mask, index)
+        first, index = first + KEYS_AT_ONCE, index + spread_int(1)
+    for k in range(KEYS_AT_ONCE):
+        for v in range(ROW_VECTORS):
+            rank(columns + v, in_column[k * ROW_VECTORS + v], mask, spread_int(k))
 
 
 cdef inline bint choose_for_tile(
@@ -96,37 +119,28 @@ cdef inline bint choose_for_tile(
     bint has_costs,
 ) noexcept nogil:
     """Write each lane's nearest key or UNSURE, and return whether any is UNSURE."""
-    cdef vint best[ROW_VECTORS]
-    cdef vint second[ROW_VECTORS]
-    cdef vint group[ROW_VECTORS]
-    cdef vint new_best[ROW_VECTORS]
-    cdef vint new_second[ROW_VECTORS]
-    cdef vint sure, choice, least = spread_int(0)
-    cdef vfloat doubt
-    cdef Py_ssize_t start = 0, v
-    for v in range(ROW_VECTORS):
-        best[v] = second[v] = group[v] = spread_int(INT32_MAX)
-    while start < keys.count:
-        rank_group(new_best, new_second, keys, start, tile, d, scoring, has_costs)
-        for v in range(ROW_VECTORS):
-            group[v] = select_ints(less_ints(best[v], new_best[v]), group[v], spread_int(start))
-            second[v] = min_ints(min_ints(second[v], new_second[v]), max_ints(best[v], new_best[v]))
-            best[v] = min_ints(best[v], new_best[v])
-        start += GROUP
+    cdef Podium lines[ROW_VECTORS]
+    cdef Podium columns[ROW_VECTORS]
+    cdef vint sure, choice, mask = spread_int(keys.n_indices - 1), any_signs = spread_int(0)
+    cdef vfloat doubt, second
+    cdef Py_ssize_t v
+    rank_keys(lines, columns, keys, mask, tile, d, scoring, has_costs)
 
     # With γ = 2⁻²⁴ times the longest chain of roundings, and |k| ≤ |x| + √score, a score is off by
-    # under γ(9|x|² + 5·score). Both scores may be; the index bits move each by 2⁻¹⁷ of itself;
+    # under γ(9|x|² + 5·score). Both scores may be; each index moves them by 2⁻²³ of themselves;
     # and 1e-30 covers all that can underflow.
     cdef float gamma = (d // FLOAT_LANES + 16 if scoring == DOTS else d + 8) / 2.0**24
+    cdef float share = 10 * gamma + keys.n_indices / 2.0**22
     for v in range(ROW_VECTORS):
+        second = floats_of(min_ints(lines[v].second, columns[v].second))
         doubt = fma_floats(tile.norms[v], spread_float(18 * gamma), spread_float(1e-30))
-        doubt = fma_floats(floats_of(second[v]), spread_float(10 * gamma + 1 / 2.0**16), doubt)
-        sure = less_floats(doubt, floats_of(second[v]) - floats_of(best[v]))
+        doubt = fma_floats(second, spread_float(share), doubt)
+        sure = less_floats(doubt, second - floats_of(lines[v].best))
         sure = sure & less_floats(tile.norms[v], spread_float(largest_norm()))
-        choice = group[v] | best[v] & spread_int(GROUP - 1) | ~sure
+        choice = (lines[v].best & mask) * spread_int(KEYS_AT_ONCE) | columns[v].best & mask | ~sure
         store_ints(choices + v * FLOAT_LANES, choice)
-        least = min_ints(least, choice)
-    return least_int(least) == UNSURE
+        any_signs = any_signs | choice
+    return sign_bits(floats_of(any_signs))
 
 
 cdef inline void fill_with_lanes(
@@ -192,7 +206,7 @@ cdef inline void search(
     )
     if has_keys:
         tile.values = keys.offsets + keys.count if scoring == DOTS else scratch
-        tile.ahead.n_bytes = d * sizeof(real)
+        tile.ahead.n_bytes = rows.stride  # a caller who searches a part will read the rest
     while has_keys and done < n_rows:
         n_live = min(TILE_ROWS, n_rows - done)
         point_at(<const void**>x, rows, order + done, n_live)

@@ -39,18 +39,19 @@ cdef inline vfloat into_frame(vfloat column, const real* origin, double scale) n
 
 
 cdef inline void load_pairs(
-    float* tile, const double** x, const double* origin, double scale
+    float* tile, const double** x, const double* origin, double scale, Py_ssize_t j
 ) noexcept nogil:
+    """Write the columns j and j + 1."""
     cdef quad quads[QUADS]
     cdef vfloat halves[2]
     cdef Py_ssize_t half, part, row
     for half in range(2):
         for part in range(QUADS):
             row = 4 * part + 2 * half
-            quads[part] = narrow_pairs(x[row], x[row + 1], origin, scale)
+            quads[part] = narrow_pairs(x[row] + j, x[row + 1] + j, origin + j, scale)
         halves[half] = join_quads(quads)
-    store_floats(tile, even_lanes(halves[0], halves[1]))
-    store_floats(tile + <int>TILE_ROWS, odd_lanes(halves[0], halves[1]))
+    store_floats(tile + j * TILE_ROWS, even_lanes(halves[0], halves[1]))
+    store_floats(tile + (j + 1) * TILE_ROWS, odd_lanes(halves[0], halves[1]))
 
 
 cdef inline void load_lanes(
@@ -66,8 +67,9 @@ cdef inline void load_lanes(
     for i in range(FLOAT_LANES):
         x[i] = rows[i]  # a copy that no store can alias stays in registers
     if real is double:
-        if d == 2:
-            load_pairs(tile, x, origin, scale)
+        if d == 2 or d == 3:
+            for j in range(d - 1):
+                load_pairs(tile, x, origin, scale, j)
             return
     if d < 4:
         for j in range(d):
