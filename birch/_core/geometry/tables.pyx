@@ -3,7 +3,7 @@
 from libc.string cimport memset
 
 from birch._core.base.vector cimport (
-    DOUBLE_LANES, fma_doubles, load_doubles, spread_double, store_doubles, vdouble,
+    DOUBLE_LANES, fma_doubles, load_doubles, spread_double, store_doubles, sum_doubles, vdouble,
 )
 from birch._core.geometry.features cimport (
     MEAN, SSE, WEIGHT, add_feature, add_scatter, separation, squared_distance,
@@ -18,6 +18,11 @@ cdef enum:
     VECTORS = 2
     PANEL = VECTORS * DOUBLE_LANES
     DEPTH = 128
+    # Among the few points of a node, wide ones are not worth turning into panels.
+    FEWEST_FEATURES_ALONG = 48
+    BLOCK = 3  # BLOCK × BLOCK sums and BLOCK + 2 vectors fill AVX2's registers
+    MEAN_VECTORS = 4  # of a mean, that are averaged at once
+    NARROW = 3  # the same for single values
 
 
 cdef inline void panel_squares(
@@ -97,10 +102,43 @@ cdef void squares_between(
     fill_squares(a, b, d, out, out_stride, False)
 
 
+cdef void fill_block(
+    Points points, Py_ssize_t top, Py_ssize_t left, Py_ssize_t d, double* table
+) noexcept nogil:
+    """Fill a block of the points' own table, with sums that run along them."""
+    cdef const double* a[BLOCK]
+    cdef const double* b[BLOCK]
+    cdef vdouble sums[BLOCK * BLOCK]
+    cdef vdouble delta
+    cdef Py_ssize_t count = points.count, j = 0, row, column
+    for row in range(BLOCK):
+        a[row] = points.first + min(top + row, count - 1) * points.stride
+        b[row] = points.first + min(left + row, count - 1) * points.stride
+    for row in range(BLOCK * BLOCK):
+        sums[row] = spread_double(0)
+    while j + DOUBLE_LANES <= d:
+        for row in range(BLOCK):
+            for column in range(BLOCK):
+                delta = load_doubles(a[row] + j) - load_doubles(b[column] + j)
+                sums[row * BLOCK + column] = fma_doubles(delta, delta, sums[row * BLOCK + column])
+        j += DOUBLE_LANES
+    for row in range(BLOCK):
+        for column in range(BLOCK):
+            table[min(top + row, count - 1) * count + min(left + column, count - 1)] = (
+                sum_doubles(sums[row * BLOCK + column])
+                + squared_distance(a[row] + j, b[column] + j, d - j)
+            )
+
+
 cdef void squares_among(Points points, Py_ssize_t d, double* table) noexcept nogil:
     """Fill a square table with the squared distances among the points."""
     cdef Py_ssize_t i, j, count = points.count
-    fill_squares(points, points, d, table, count, True)
+    if d < FEWEST_FEATURES_ALONG:
+        fill_squares(points, points, d, table, count, True)
+    else:
+        for i in range((count + BLOCK - 1) // BLOCK):
+            for j in range(i + 1):
+                fill_block(points, i * BLOCK, j * BLOCK, d, table)
     for i in range(count):
         for j in range(i):
             table[j * count + i] = table[i * count + j]
@@ -147,50 +185,101 @@ cdef void merge_features(double* feature, const double* other, const Shape* shap
     add_feature(feature, other, shape)
 
 
-cdef inline void sum_up(
-    double* total, double* mean, const double* features, Py_ssize_t count, Py_ssize_t width,
-    Py_ssize_t d,
+cdef inline double share_of(double weight, double total) noexcept nogil:
+    """The one division moves out of loops. The lift keeps it finite for the least of weights."""
+    cdef double lift = 2.0**100
+    return weight * lift * (1 / (total * lift))
+
+
+cdef inline double average_vectors(
+    double* mean, const double* origin, Points features, double weight, Py_ssize_t start,
+    Py_ssize_t n_vectors,
 ) noexcept nogil:
-    """Write the weight, the scalar S and the mean, which is built up in `mean`."""
-    cdef const double* origin = features + MEAN
+    """As average_values, for a constant number of whole vectors."""
+    cdef vdouble offsets[MEAN_VECTORS]
+    cdef vdouble squares[MEAN_VECTORS]
+    cdef vdouble share, delta, variances = spread_double(0)
+    cdef const double* feature = features.first
+    cdef Py_ssize_t _, v, j
+    for v in range(n_vectors):
+        offsets[v] = squares[v] = variances
+    for _ in range(features.count):
+        share = spread_double(share_of(feature[WEIGHT], weight))
+        for v in range(n_vectors):
+            j = start + v * DOUBLE_LANES
+            delta = load_doubles(feature + MEAN + j) - load_doubles(origin + j)
+            offsets[v] = offsets[v] + share * delta
+            squares[v] = fma_doubles(share * delta, delta, squares[v])
+        feature += features.stride
+    for v in range(n_vectors):
+        j = start + v * DOUBLE_LANES
+        store_doubles(mean + j, load_doubles(origin + j) + offsets[v])
+        variances = variances + (squares[v] - offsets[v] * offsets[v])
+    return sum_doubles(variances)
+
+
+cdef inline double average_values(
+    double* mean, const double* origin, Points features, double weight, Py_ssize_t start,
+    Py_ssize_t n_values,
+) noexcept nogil:
+    """Write a few values of the mean, and return the means' variance along them."""
+    cdef double offsets[NARROW]
+    cdef double squares[NARROW]
+    cdef double share, delta, variance = 0
+    cdef const double* feature = features.first
+    cdef Py_ssize_t _, j
+    for j in range(n_values):
+        offsets[j] = squares[j] = 0
+    for _ in range(features.count):
+        share = share_of(feature[WEIGHT], weight)
+        for j in range(n_values):
+            delta = feature[MEAN + start + j] - origin[start + j]
+            offsets[j] += share * delta
+            squares[j] += share * delta * delta
+        feature += features.stride
+    for j in range(n_values):
+        mean[start + j] = origin[start + j] + offsets[j]
+        variance += squares[j] - offsets[j] * offsets[j]
+    return variance
+
+
+cdef inline void sum_up(double* total, Points features, Py_ssize_t d) noexcept nogil:
+    """Write the weight, the scalar S and the mean.
+
+    Offsets from the heaviest mean keep the digits of data far from zero. They also let one pass
+    give the variance: it is at least that mean's share of their mean square, so little cancels.
+    """
+    cdef const double* origin = features.first + MEAN
     cdef const double* feature
-    cdef double weight = 0, heaviest = 0, sse = 0, share
-    cdef Py_ssize_t i, j
-    for i in range(count):
-        feature = features + i * width
-        weight += feature[WEIGHT]
+    cdef double weight = 0, heaviest = 0, sse = 0, variance = 0
+    cdef Py_ssize_t i, j = 0
+    for i in range(features.count):
+        feature = features.first + i * features.stride
+        weight, sse = weight + feature[WEIGHT], sse + feature[SSE]
         origin = feature + MEAN if feature[WEIGHT] > heaviest else origin
         heaviest = max(feature[WEIGHT], heaviest)
-    # Averaging offsets from the heaviest mean keeps the digits of data far from zero.
-    for j in range(d):
-        mean[j] = 0
-    for i in range(count):
-        feature = features + i * width
-        share = feature[WEIGHT] / weight
-        for j in range(d):
-            mean[j] += share * (feature[MEAN + j] - origin[j])
-    for j in range(d):
-        mean[j] += origin[j]
-    for i in range(count):
-        feature = features + i * width
-        sse += feature[SSE] + feature[WEIGHT] * squared_distance(feature + MEAN, mean, d)
-    total[WEIGHT], total[SSE] = weight, sse
-    for j in range(d):
-        total[MEAN + j] = mean[j]
+    while j + MEAN_VECTORS * DOUBLE_LANES <= d:
+        variance += average_vectors(total + MEAN, origin, features, weight, j, MEAN_VECTORS)
+        j += MEAN_VECTORS * DOUBLE_LANES
+    while j + DOUBLE_LANES <= d:
+        variance += average_vectors(total + MEAN, origin, features, weight, j, 1)
+        j += DOUBLE_LANES
+    while j + NARROW <= d:
+        variance += average_values(total + MEAN, origin, features, weight, j, NARROW)
+        j += NARROW
+    if j + 2 == d:
+        variance += average_values(total + MEAN, origin, features, weight, j, 2)
+    elif j + 1 == d:
+        variance += average_values(total + MEAN, origin, features, weight, j, 1)
+    total[WEIGHT], total[SSE] = weight, sse + weight * max(variance, 0.0)
 
 
 cdef void total_of(
     double* total, const double* features, Py_ssize_t count, const Shape* shape
 ) noexcept nogil:
     """Write the feature of the union of one or more features."""
-    cdef double in_registers[3]
     cdef Py_ssize_t d = shape.n_features, width = shape.width, _, j
-    if d == 2:
-        sum_up(total, in_registers, features, count, width, 2)
-    elif d == 3:
-        sum_up(total, in_registers, features, count, width, 3)
-    else:
-        sum_up(total, total + MEAN, features, count, width, d)
+    sum_up(total, Points(features, width, count), d)
     if shape.covariance == SPHERICAL:
         return
     memset(total + MEAN + d, 0, (width - MEAN - d) * sizeof(double))
