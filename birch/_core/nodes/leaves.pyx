@@ -16,7 +16,7 @@ cdef enum:
     # The rows of a batch choose among a leaf's entries together, and must each be compared with
     # those that the batch adds. So batches are short while the leaf grows, and double after that.
     FEWEST_BATCH_ROWS = 64
-    MOST_BATCH_ROWS = 256
+    MOST_BATCH_ROWS = 512
     SETTLED_ROUND_ROWS = 2048  # longer rounds mean that leaves seldom grow
 
 
@@ -75,7 +75,7 @@ cdef void visit_leaf(
     cdef Entries leaf = entries_of(page)
     cdef int32_t* order = round.visitors + visit.start
     cdef int32_t capacity = pages.layout.leaf_capacity if round.may_grow else 0
-    cdef int32_t size = FEWEST_BATCH_ROWS * (2 if round.planned_rows > SETTLED_ROUND_ROWS else 1)
+    cdef int32_t size = FEWEST_BATCH_ROWS * (4 if round.planned_rows > SETTLED_ROUND_ROWS else 1)
     cdef int32_t done = 0, n_deferred = 0, n_known
     cdef Batch batch
     while done < visit.count and n_deferred <= done // 2:

@@ -26,7 +26,8 @@ cdef struct Layout:
     int32_t usual_pages  # that a budget of entries takes, or 0
     bint is_numbered  # leaf entries have lasting numbers, by which an index knows them
     bint merge_refinement
-    bint splits_exactly  # around the very farthest pair, not just a far one
+    bint splits_exactly  # around the very farthest pair, and refined by the very closest
+    double least_share  # of the entries, that each side of a split gets
 
 # How many entries there may be, and where.
 cdef struct Budget:

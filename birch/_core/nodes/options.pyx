@@ -21,10 +21,13 @@ cdef enum:
     FEWEST_PAGES = 4  # a root, two leaves and room to split one
 
     # Each level costs a pass over the row, which matters less the wider the row is. 22 entries
-    # still hold the default budget in three levels.
+    # still hold the default budget in three levels, and 64 hold it in two.
     DEFAULT_BRANCHING = 32
+    SHORT_ROW_BRANCHING = 64
+    SHORT_ROW_BYTES = 128
     LONG_ROW_BRANCHING = 22
     LONG_ROW_BYTES = 1024
+    VAST_ROW_BYTES = 1 << 14
     PAGES_IN_SMALL_BUDGET = 32  # a small budget does more with many small pages
 
     # A block should stay in cache, yet bring each leaf enough rows to fill its vectors.
@@ -44,6 +47,11 @@ cdef double GIB = 1 << 30
 cdef double MOST_UNBUDGETED_BYTES = 4 * GIB  # more is likelier a slip than a wish
 cdef double BLOCK_HALF_LIVES = 4  # at most, so that a block's first rows count beside its last
 cdef double PAGE_SLACK = 1.5  # pages are about two thirds full
+
+# The least share of a split's side. Any share bounds the height, whatever the order of the rows.
+# Splits of wide entries are lopsided, and leave two thirds of each page empty. That matters more
+# than the paths do where an index finds the entries, or where a page takes megabytes.
+cdef double USUAL_SHARE = 0.125, VAST_SHARE = 0.35, INDEXED_SHARE = 0.45
 
 
 cdef const char* first_fault_for_bits(const Options* options) noexcept nogil:
@@ -101,12 +109,17 @@ cdef int64_t page_for(const Geometry* geometry, int64_t n_entries) noexcept nogi
     return (PAGE_HEADER + n_entries * (geometry.entry_bytes + LINK_BYTES) + WORD - 1) // WORD * WORD
 
 
-cdef int64_t default_branching(const Geometry* geometry, int64_t memory_limit) noexcept nogil:
-    cdef bint is_long = geometry.row_bytes >= LONG_ROW_BYTES
-    cdef int64_t n_entries = LONG_ROW_BRANCHING if is_long else DEFAULT_BRANCHING
-    if memory_limit == AUTO:
+cdef int64_t default_branching(const Geometry* geometry, const Options* options) noexcept nogil:
+    cdef int64_t n_entries = DEFAULT_BRANCHING
+    if geometry.row_bytes >= LONG_ROW_BYTES:
+        n_entries = LONG_ROW_BRANCHING
+    elif geometry.row_bytes <= SHORT_ROW_BYTES and options.threshold == AUTO and (
+        0 < options.max_subclusters <= DEFAULT_SUBCLUSTERS
+    ):
+        n_entries = SHORT_ROW_BRANCHING
+    if options.memory_limit == AUTO:
         return n_entries
-    return min(n_entries, memory_limit // geometry.entry_bytes // PAGES_IN_SMALL_BUDGET)
+    return min(n_entries, options.memory_limit // geometry.entry_bytes // PAGES_IN_SMALL_BUDGET)
 
 
 cdef bint is_numbered(const Options* options) noexcept nogil:
@@ -125,7 +138,7 @@ cdef Status plan_pages(Plan* plan, const Options* options, char* message) noexce
     cdef int64_t size = options.page_size, n_entries = options.branching_factor
     if size == AUTO:
         if n_entries == AUTO:
-            n_entries = default_branching(geometry, options.memory_limit)
+            n_entries = default_branching(geometry, options)
         size = page_for(geometry, min(max(n_entries, FEWEST_ENTRIES), MOST_ENTRIES))
     elif not least <= size <= most:
         snprintf(
@@ -141,9 +154,11 @@ cdef Status plan_pages(Plan* plan, const Options* options, char* message) noexce
         leaf_capacity=min(room // geometry.entry_bytes, MOST_ENTRIES),
         is_numbered=is_numbered(options), merge_refinement=options.merge_refinement != 0,
         splits_exactly=geometry.absorption != BALANCED,  # as in the paper
+        least_share=VAST_SHARE if geometry.row_bytes >= VAST_ROW_BYTES else USUAL_SHARE,
     )
     if plan.layout.is_numbered and geometry.is_wide:  # large trees, whose paths matter little
         plan.layout.splits_exactly, plan.geometry.totals_in_turn = False, not geometry.are_bits
+        plan.layout.least_share = INDEXED_SHARE
     if 0 < options.max_subclusters < INT32_MAX // 2:  # pages are half full, inner ones counted
         plan.layout.usual_pages = 2 * options.max_subclusters // plan.layout.leaf_capacity
     if plan.layout.is_numbered:

@@ -14,11 +14,11 @@ cdef const int32_t* route(
     const Pages* pages, const Rows* rows, Routes routes, int32_t start, int32_t n_rows,
     Scratch* scratch,
 ) noexcept nogil
-cdef const int32_t* route_round(
+cdef int32_t route_round(
     const Pages* pages, const Rows* rows, int32_t start, int32_t n_rows, int n_threads,
     Workspace* work,
 ) noexcept nogil
 cdef int32_t gather_visits(
-    const Pages* pages, const int32_t* routed, int32_t n_rows, Workspace* work
+    const Pages* pages, const int32_t* routed, int32_t n_runs, Workspace* work
 ) noexcept nogil
 cdef double work_per_row(const Pages* pages) noexcept nogil

@@ -117,40 +117,6 @@ cdef const int32_t* route(
     return routes.order if height % 2 else routes.spare
 
 
-cdef int32_t gather_visits(
-    const Pages* pages, const int32_t* routed, int32_t n_rows, Workspace* work
-) noexcept nogil:
-    """Join each leaf's runs into one visit, as a stretch of work.visitors; return their number."""
-    cdef const PageId* nodes = work.routes.nodes
-    cdef const int32_t* lengths = work.routes.lengths
-    cdef Page* leaf
-    cdef Visit* visit
-    cdef int32_t at = 0, n_visits = 0, index
-    while at < n_rows:
-        leaf = page_at(pages, nodes[at])
-        if leaf.visit < 0:
-            leaf.visit = n_visits
-            work.visits[n_visits] = Visit(nodes[at], 0, 0, 0, 0)
-            n_visits += 1
-        work.visits[leaf.visit].count += lengths[at]
-        at += lengths[at]
-    at = 0
-    for index in range(n_visits):
-        visit = work.visits + index
-        visit.start, visit.count, at = at, 0, at + visit.count
-    at = 0
-    while at < n_rows:
-        visit = work.visits + page_at(pages, nodes[at]).visit
-        memcpy(
-            work.visitors + visit.start + visit.count, routed + at, lengths[at] * sizeof(int32_t)
-        )
-        visit.count += lengths[at]
-        at += lengths[at]
-    for index in range(n_visits):
-        page_at(pages, work.visits[index].leaf).visit = -1
-    return n_visits
-
-
 cdef inline int32_t task_rows(int32_t n_rows) noexcept nogil:
     return max(n_rows // (TASKS_PER_ROUND * TILE_ROWS) * TILE_ROWS, FEWEST_TASK_ROWS)
 
@@ -159,8 +125,53 @@ cdef const int32_t* route_task(
     const Pages* pages, const Rows* rows, Routes routes, int32_t n_rows, int32_t task,
     Scratch* scratch,
 ) noexcept nogil:
-    cdef int32_t start = task * task_rows(n_rows)
-    return route(pages, rows, routes, start, min(task_rows(n_rows), n_rows - start), scratch)
+    """Leave the runs' leaves and lengths side by side, since another thread will read them."""
+    cdef int32_t at = task * task_rows(n_rows), stop = min(at + task_rows(n_rows), n_rows), run = at
+    cdef const int32_t* routed = route(pages, rows, routes, at, stop - at, scratch)
+    while at < stop:
+        routes.nodes[run], routes.lengths[run] = routes.nodes[at], routes.lengths[at]
+        at, run = at + routes.lengths[run], run + 1
+    return routed
+
+
+cdef int32_t join_runs(Routes routes, int32_t n_rows) noexcept nogil:
+    """Close the gaps between the tasks' runs, and return how many there are."""
+    cdef int32_t at = 0, n_runs = 0, run, stop
+    while at < n_rows:
+        run, stop = at, min(at + task_rows(n_rows), n_rows)
+        while at < stop:
+            routes.nodes[n_runs], routes.lengths[n_runs] = routes.nodes[run], routes.lengths[run]
+            at, run, n_runs = at + routes.lengths[n_runs], run + 1, n_runs + 1
+    return n_runs
+
+
+cdef int32_t gather_visits(
+    const Pages* pages, const int32_t* routed, int32_t n_runs, Workspace* work
+) noexcept nogil:
+    """Join each leaf's runs into one visit, as a stretch of work.visitors; return their number."""
+    cdef const PageId* nodes = work.routes.nodes
+    cdef const int32_t* lengths = work.routes.lengths
+    cdef Page* leaf
+    cdef Visit* visit
+    cdef int32_t at = 0, n_visits = 0, index, run
+    for run in range(n_runs):
+        leaf = page_at(pages, nodes[run])
+        if leaf.visit < 0:
+            leaf.visit = n_visits
+            work.visits[n_visits] = Visit(nodes[run], 0, 0, 0, 0)
+            n_visits += 1
+        work.visits[leaf.visit].count += lengths[run]
+    for index in range(n_visits):
+        visit = work.visits + index
+        visit.start, visit.count, at = at, 0, at + visit.count
+    for run in range(n_runs):
+        visit = work.visits + page_at(pages, nodes[run]).visit
+        memcpy(work.visitors + visit.start + visit.count, routed, lengths[run] * sizeof(int32_t))
+        visit.count += lengths[run]
+        routed += lengths[run]
+    for index in range(n_visits):
+        page_at(pages, work.visits[index].leaf).visit = -1
+    return n_visits
 
 
 cdef double work_per_row(const Pages* pages) noexcept nogil:
@@ -170,11 +181,11 @@ cdef double work_per_row(const Pages* pages) noexcept nogil:
     return search + work_per_entry(&pages.geometry)
 
 
-cdef const int32_t* route_round(
+cdef int32_t route_round(
     const Pages* pages, const Rows* rows, int32_t start, int32_t n_rows, int n_threads,
     Workspace* work,
 ) noexcept nogil:
-    """Route a stretch of the workspace's queue. The runs are then counted from its start."""
+    """Turn a stretch of the workspace's queue into its visits, and return their number."""
     cdef int32_t n_tasks = (n_rows - 1) // task_rows(n_rows) + 1, task
     cdef Routes routes = work.routes
     cdef const int32_t* routed = NULL
@@ -185,4 +196,4 @@ cdef const int32_t* route_round(
     else:
         for task in prange(n_tasks, num_threads=n_threads, schedule="dynamic"):
             routed = route_task(pages, rows, routes, n_rows, task, work.scratch + threadid())
-    return routed
+    return gather_visits(pages, routed, join_runs(routes, n_rows), work)

@@ -1,27 +1,22 @@
 """Split full nodes, and repair the worst of the split by merging refinement."""
 
+from libc.math cimport INFINITY
 from libc.string cimport memcpy
 
 from birch._core.base.ranks cimport index_of_least, index_of_most, sort_indices
 from birch._core.geometry.boundary cimport Entries, Geometry, copy_entries, just, nth_entry
 from birch._core.nodes.pages cimport (
     NO_PAGE, append_entry, capacity_of, children_of, entries_of, join_children, page_at,
-    refresh_entry, relink_leaves, tags_of, take_page, total_of_node,
+    refresh_entry, relink_leaves, slot_in_parent, tags_of, take_page, total_of_node,
 )
 
 
 cdef enum:
-    # Each side of a split gets this many entries, and one part in this many. That bounds the
-    # height, whatever the order of the rows.
-    FEWEST_IN_SIDE = 2
-    LEAST_PART = 8
+    FEWEST_IN_SIDE = 2  # entries, whatever the layout's least share comes to
 
-# Splits of wide entries are lopsided, and leave two thirds of each page empty. Where an index
-# finds the entries, the paths matter less than that.
-cdef double LEAST_INDEXED_SHARE = 0.45
-# Among thousands of features one side gets the least each time, and a page takes megabytes.
-cdef double LEAST_VAST_SHARE = 0.35
-cdef Py_ssize_t VAST_ROW_BYTES = 1 << 14
+cdef struct Slots:
+    int32_t first
+    int32_t second
 
 
 cdef int32_t pages_for_split(const Pages* pages, PageId leaf) noexcept nogil:
@@ -89,11 +84,7 @@ cdef void deal_pool(
         order[i] = i
 
     cdef int32_t overflow = count - capacity_of(pages, page_at(pages, left))
-    cdef int32_t fewest = max(<int32_t>FEWEST_IN_SIDE, count // LEAST_PART, overflow)
-    if pages.layout.is_numbered and pages.geometry.is_wide:
-        fewest = max(fewest, <int32_t>(LEAST_INDEXED_SHARE * count))
-    elif pages.geometry.row_bytes >= VAST_ROW_BYTES:
-        fewest = max(fewest, <int32_t>(LEAST_VAST_SHARE * count))
+    cdef int32_t fewest = max(<int32_t>(pages.layout.least_share * count), FEWEST_IN_SIDE, overflow)
     cdef int32_t n_left = min(max(count // 2, n_closer), n_closer + n_tied)
     n_left = min(max(n_left, fewest), count - fewest)
     cdef bint is_by_sign = n_left == n_closer
@@ -115,16 +106,39 @@ cdef Partners closest_siblings(
     return scratch.partners
 
 
-cdef void merging_refinement(
-    Pages* pages, PageId node, PageId split_left, PageId split_right, Workspace* work
+cdef Slots closest_pair(const Pages* pages, const Page* page, Scratch* scratch) noexcept nogil:
+    cdef Partners closest = closest_siblings(pages, page, scratch)
+    cdef int32_t slot = index_of_least(closest.costs, page.count)
+    return Slots(slot, closest.slots[slot])
+
+
+cdef Slots closest_to_halves(
+    const Pages* pages, const Page* page, Slots halves, Scratch* scratch
 ) noexcept nogil:
-    """Pool the closest two children, unless the split just made them."""
+    """Return the closest pair that has one of the halves in it."""
+    cdef const Geometry* geometry = &pages.geometry
+    cdef Entries siblings = entries_of(page)
+    cdef double* distances = scratch.numbers
+    cdef int32_t count = page.count
+    measure_from_seed(geometry, siblings, halves.first, distances)
+    measure_from_seed(geometry, siblings, halves.second, distances + count)
+    distances[halves.first] = distances[count + halves.second] = INFINITY
+    cdef int32_t at = index_of_least(distances, 2 * count)
+    return Slots(halves.first, at) if at < count else Slots(halves.second, at - count)
+
+
+cdef void merging_refinement(
+    Pages* pages, PageId node, Slots halves, Workspace* work
+) noexcept nogil:
+    """Pool the closest two children, unless they are the halves that a split has just made."""
     cdef const Page* page = page_at(pages, node)
-    cdef Partners closest = closest_siblings(pages, page, work.scratch)
-    cdef int32_t first = index_of_least(closest.costs, page.count), second = closest.slots[first]
-    first, second = min(first, second), max(first, second)
+    cdef Slots pair = (
+        closest_pair(pages, page, work.scratch) if pages.layout.splits_exactly
+        else closest_to_halves(pages, page, halves, work.scratch)
+    )
+    cdef int32_t first = min(pair.first, pair.second), second = max(pair.first, pair.second)
     cdef PageId left = children_of(pages, page)[first], right = children_of(pages, page)[second]
-    if first == second or (left == split_left and right == split_right):
+    if first == second or (first == halves.first and second == halves.second):
         return
     cdef const Page* left_page = page_at(pages, left)
     if left_page.count + page_at(pages, right).count <= capacity_of(pages, left_page):
@@ -144,6 +158,7 @@ cdef PageId split_leaf(
     cdef PageId node = leaf, sibling = NO_PAGE, parent
     cdef Entries pool
     cdef Entry* extra
+    cdef Slots halves
     while True:
         pool = pool_entries(pages, node, 0, work)
         extra = nth_entry(&pages.geometry, pool, pool.count)
@@ -168,6 +183,7 @@ cdef PageId split_leaf(
     append_entry(pages, parent, NULL, sibling)
     refresh_entry(pages, sibling)
     if pages.layout.merge_refinement:
-        merging_refinement(pages, parent, node, sibling, work)
+        halves = Slots(slot_in_parent(pages, node), slot_in_parent(pages, sibling))
+        merging_refinement(pages, parent, halves, work)
     relink_leaves(pages, parent)
     return parent

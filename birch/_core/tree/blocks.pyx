@@ -10,16 +10,23 @@ from libc.math cimport INFINITY
 from libc.string cimport memcpy
 
 from birch._core.base.runtime cimport INTERRUPTED, OK, interrupted, threads_for
-from birch._core.geometry.boundary cimport Geometry, work_per_entry
+from birch._core.geometry.boundary cimport Entries, Geometry, nth_entry, work_per_entry
+from birch._core.geometry.kinds cimport BALANCED, D0
 from birch._core.nodes.leaves cimport Round, visit_leaf
 from birch._core.nodes.pages cimport (
     Pages, height_of, mark_stale, page_at, refresh_stale, total_of_node,
 )
-from birch._core.nodes.routing cimport gather_visits, route_round, work_per_row
+from birch._core.nodes.routing cimport route_round, work_per_row
 from birch._core.tree.budget cimport keep_to_budget
 from birch._core.tree.insert cimport insert_entry, may_add_entries
 from birch._core.tree.schedule cimport note_drift, plan_next_round
 from birch._core.tree.threshold cimport bounds_for
+
+
+cdef enum:
+    STRIDE = 32
+    ORDER_TRIALS = 40
+    SORTED_TRIALS = 35  # which shuffled rows reach less than once in a million blocks
 
 
 cdef int32_t absorb_round(
@@ -33,8 +40,7 @@ cdef int32_t absorb_round(
         rows=rows, visitors=work.visitors, bounds=bounds_for(&tree.threshold, pages),
         may_grow=may_add_entries(tree), planned_rows=tree.schedule.round_rows,
     )
-    cdef const int32_t* routed = route_round(pages, rows, start, n_rows, n_threads, work)
-    cdef int32_t n_visits = gather_visits(pages, routed, n_rows, work), index
+    cdef int32_t n_visits = route_round(pages, rows, start, n_rows, n_threads, work), index
     if n_threads == 1:  # as in route_round
         for index in range(n_visits):
             visit_leaf(pages, &round, work.visits + index, work.scratch)
@@ -99,6 +105,46 @@ cdef Status run_round(
     return status
 
 
+cdef bint looks_sorted(
+    const Geometry* geometry, const Rows* rows, int32_t n_rows, Workspace* work
+) noexcept nogil:
+    """Whether rows lie nearer to the next row than to one half a block on, far beyond chance."""
+    cdef Entries others = Entries(work.pool, 2)
+    cdef double squares[2]
+    cdef int32_t half = n_rows // 2, n_nearer = 0, trial, row
+    for trial in range(ORDER_TRIALS):
+        row = trial * half // ORDER_TRIALS
+        geometry.set_to_row(geometry, work.entry, rows, row)
+        geometry.set_to_row(geometry, others.first, rows, row + 1)
+        geometry.set_to_row(geometry, nth_entry(geometry, others, 1), rows, row + half)
+        geometry.measure(geometry, D0, work.entry, others, squares)
+        n_nearer += squares[0] < squares[1]
+    return n_nearer >= SORTED_TRIALS
+
+
+cdef void line_up(Tree* tree, const Rows* rows, int32_t n_rows, Workspace* work) noexcept nogil:
+    """Queue a block's rows: in their order or, if that is sorted, in strides over the whole block.
+
+    Sorted rows all crowd into a few leaves, and most are deferred. In strides the first rows make
+    room for the rest. Wide rows gain nothing by that. An unfinished block keeps its order, so that
+    a reader sees much the same tree after a few more rows.
+    """
+    cdef const Geometry* geometry = &tree.pages.geometry
+    cdef int32_t* order = work.routes.order
+    cdef int32_t n_strides = n_rows // STRIDE, first, i
+    if (
+        n_rows == tree.schedule.block_rows and n_strides >= STRIDE and n_rows % STRIDE == 0
+        and geometry.absorption == BALANCED and not geometry.is_wide
+        and looks_sorted(geometry, rows, n_rows, work)
+    ):
+        for first in range(STRIDE):
+            for i in range(n_strides):
+                order[first * n_strides + i] = first + i * STRIDE
+    else:
+        for i in range(n_rows):
+            order[i] = i
+
+
 cdef Status insert_block(
     Tree* tree, const Rows* rows, int32_t* n_rows, Workspace* work
 ) noexcept nogil:
@@ -107,13 +153,12 @@ cdef Status insert_block(
     On return n_rows counts the rows that are still out, which is none unless the status is an
     error. Their numbers are the last of the block's items in work.routes.order.
     """
-    cdef int32_t count = n_rows[0], done = 0, row, n_round
+    cdef int32_t count = n_rows[0], done = 0, n_round
     cdef Status status = OK
     tree.has_ended &= count == 0
-    for row in range(count):
-        work.routes.order[row] = row
+    line_up(tree, rows, count, work)
     if count and tree.pages.n_entries == 0:
-        status = insert_row(tree, rows, 0, work)
+        status = insert_row(tree, rows, work.routes.order[0], work)
         done = status == OK
     while done < count and status == OK:
         n_round = min(tree.schedule.round_rows, count - done)

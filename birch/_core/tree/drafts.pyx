@@ -127,8 +127,7 @@ cdef int32_t list_refused(const Drafting* job, int n_threads, Workspace* work) n
     cdef int32_t n_rows = draft.n_rows, count = 0, i
     for i in range(n_rows):
         work.routes.order[i] = i
-    cdef const int32_t* routed = route_round(job.pages, job.rows, 0, n_rows, n_threads, work)
-    cdef int32_t n_visits = gather_visits(job.pages, routed, n_rows, work)
+    cdef int32_t n_visits = route_round(job.pages, job.rows, 0, n_rows, n_threads, work)
     for i in prange(n_visits, num_threads=n_threads, schedule="dynamic", chunksize=4):
         try_on_leaf(job, work.visits + i, work.visitors, desk_of(draft, threadid()))
     for i in range(n_rows):
