@@ -4,38 +4,25 @@ python bench/compare.py [WORKLOAD ...]
 """
 
 import sys
-import time
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
 from benchmarks.libraries import CLUSTERERS, TREES
-from benchmarks.workloads import WORKLOADS, load, sse
+from benchmarks.measures import sse
+from benchmarks.workloads import WORKLOADS, load
+from scripting import race
 
 PEER_FITS = [name for name in CLUSTERERS if name.startswith("betula-cluster")]
 PLOT = Path(__file__).parents[1] / "docs/images/performance.png"
-
-
-def race(jobs, n_rounds=3):
-    """Take turns, so that noise hits all alike. Return the best times and the last results."""
-    best, results = [np.inf] * len(jobs), [None] * len(jobs)
-    for _ in range(n_rounds):
-        for index, job in enumerate(jobs):
-            time.sleep(0.02)  # the last job's threads may still be spinning
-            start = time.perf_counter()
-            results[index] = job()
-            best[index] = min(best[index], time.perf_counter() - start)
-    return best, results
 
 
 def measure(workload):
     X, k = load(workload)
     [read_time], _ = race([X.max])
     tree_times, trees = race([prepare(X) for prepare, _ in TREES.values()])
-    spreads = [
-        summarise(tree)[1] for (_, summarise), tree in zip(TREES.values(), trees, strict=True)
-    ]
-    fit_times, labels = race([CLUSTERERS[name](X, k) for name in ("Birch", *PEER_FITS)])
+    spreads = [spread(tree) for (_, spread), tree in zip(TREES.values(), trees, strict=True)]
+    fit_times, labels = race([CLUSTERERS[name](X, k) for name in ("birch Birch", *PEER_FITS)])
     errors = [sse(X, found) for found in labels]
     return {
         "Tree, ms": tree_times[0] * 1e3,
@@ -57,7 +44,8 @@ def plot(rows):
     ax.axvline(1, color="black", linewidth=0.8)
     ax.set_yticks(places, rows)
     ax.invert_yaxis()
-    ax.set(xlabel="the fastest peer's time over birch's", ylabel="rows-features-clusters")
+    ax.margins(x=0.1)  # room for the longest bar's label
+    ax.set(xlabel="times as fast as the fastest peer", ylabel="rows-features-clusters")
     ax.legend()
     figure.savefig(PLOT)
 

@@ -6,11 +6,12 @@ fingerprints are made beside it. Each fit has a process of its own, for its peak
 
 import resource
 import sys
-import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
+from benchmarks.peers import FINGERPRINTS
+from scripting import timed
 
 
 def fingerprints_of(path):
@@ -23,24 +24,9 @@ def fingerprints_of(path):
     return path.with_suffix(".npy")
 
 
-def ours(bound):
-    from birch import BirchTanimoto
-
-    return BirchTanimoto(bound), lambda model: model.n_clusters_
-
-
-def bblean(bound):
-    from bblean import BitBirch
-
-    peer = BitBirch(threshold=bound, branching_factor=254, merge_criterion="diameter")
-    return peer, lambda model: len(model.get_cluster_mol_ids())
-
-
-def measure(fit, path, bound):
-    (model, count), X = fit(bound), np.load(path)
-    start = time.perf_counter()
-    model.fit(X)
-    seconds = time.perf_counter() - start
+def measure(library, path, bound):
+    make, count = FINGERPRINTS[library](bound)
+    model, seconds = timed(make().fit, np.load(path))
     return seconds, count(model), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
 
@@ -48,7 +34,7 @@ if __name__ == "__main__":
     path = Path(sys.argv[1])
     path = path if path.suffix == ".npy" else fingerprints_of(path)
     for bound in map(float, sys.argv[2:] or (0.3, 0.65)):
-        for fit in ours, bblean:
+        for library in FINGERPRINTS:
             with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
-                seconds, n_clusters, peak = pool.submit(measure, fit, path, bound).result()
-            print(f"{fit.__name__}, {bound}: {seconds:.1f} s, {n_clusters:,} groups, {peak:.2f} GB")
+                seconds, n_clusters, peak = pool.submit(measure, library, path, bound).result()
+            print(f"{library}, {bound}: {seconds:.1f} s, {n_clusters:,} groups, {peak:.2f} GB")

@@ -4,36 +4,21 @@ The rows are generated unit vectors of 256 features in float32: a topic for each
 within its topic for each 4, and each row a near copy of its item. The codebook needs superkmeans.
 """
 
-import sys
-import time
-import tracemalloc
-
 import numpy as np
+from benchmarks.libraries import near_copies
+from benchmarks.measures import sse
+from benchmarks.peers import superkmeans
 from benchmarks.workloads import embeddings
+from scripting import run_named, timed, traced
 
 import birch
-
-WIDTH, PART = 256, 50_000
-
-
-def timed(job):
-    start = time.perf_counter()
-    return job(), time.perf_counter() - start
-
-
-def near_copies():
-    return birch.Birch(n_clusters=None, metric="cosine", threshold=0.1)
 
 
 def grouping():
     seconds = []
-    near_copies()  # imports scikit-learn, which is slow while memory is traced
     for n_rows in 100_000, 1_000_000:
         X, y = embeddings(n_rows)
-        tracemalloc.start()
-        labels, elapsed = timed(lambda X=X: near_copies().fit_predict(X))
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
+        labels, elapsed, peak = traced(near_copies().fit_predict, X)
         seconds.append(elapsed)
         whole = np.mean(np.ptp(labels[np.argsort(y)].reshape(-1, 4), axis=1) == 0)
         print(
@@ -45,10 +30,8 @@ def grouping():
 
 def batches():
     X = embeddings(105_000, rows_per_item=1)[0]
-    model, whole = timed(lambda: near_copies().fit(X[:100_000]))
-    seconds = [
-        timed(lambda rows=rows: model.partial_fit(rows))[1] for rows in np.split(X[100_000:], 50)
-    ]
+    model, whole = timed(near_copies().fit, X[:100_000])
+    seconds = [timed(model.partial_fit, rows)[1] for rows in np.split(X[100_000:], 50)]
     print(
         f"a batch of 100 rows with labels, on {model.n_clusters_:,} entries: "
         f"{np.mean(seconds) * 1e3:.0f} ms, or {np.mean(seconds) / whole:.2%} of the whole fit"
@@ -56,33 +39,15 @@ def batches():
 
 
 def codebook(n_rows=1_000_000, k=16_384):
-    from superkmeans import SuperKMeans
-
-    def peer():
-        model = SuperKMeans(k, WIDTH, hierarchical=False)
-        return model.assign(X, model.train(X)).astype(np.intp)
-
-    def sse(labels):
-        parts = [
-            birch.ClusterFeatures.from_points(X[start : start + PART]).grouped(
-                labels[start : start + PART]
-            )
-            for start in range(0, n_rows, PART)
-        ]
-        numbers = np.concatenate([np.arange(len(part)) for part in parts])
-        return birch.ClusterFeatures.concatenate(parts).grouped(numbers).sse.sum()
-
     X = embeddings(n_rows)[0]
-    ours, our_time = timed(lambda: birch.BirchKMeans(k, random_state=0).fit_predict(X))
-    theirs, their_time = timed(peer)
+    ours, our_time = timed(birch.BirchKMeans(k, random_state=0).fit_predict, X)
+    theirs, their_time = timed(superkmeans(k, X.shape[1]), X)
     print(
         f"codebook of {k:,} on {n_rows:,} rows: {our_time:.0f} s, {their_time / our_time:.1f} "
-        f"times as fast as SuperKMeans' flat mode, at {sse(ours) / sse(theirs):.3f} of its SSE"
+        f"times as fast as SuperKMeans' flat mode, at "
+        f"{sse(X, ours) / sse(X, theirs):.3f} of its SSE"
     )
 
 
-JOBS = {"grouping": grouping, "batches": batches, "codebook": codebook}
-
 if __name__ == "__main__":
-    for name in sys.argv[1:] or JOBS:
-        JOBS[name]()
+    run_named(grouping, batches, codebook)

@@ -1,79 +1,73 @@
-"""From rows to a tree, and from rows to labels: time, peak memory and quality."""
+"""From rows to a tree, and from rows to a few clusters."""
 
-import birch
+from functools import partial
 
-from .libraries import CLUSTERERS, TREES, like_threshold, mixtures
-from .workloads import WORKLOADS, cases, load, sse
-
-# Each figure takes a process of its own, so the slow peers and the peaks get few workloads.
-FEW_WORKLOADS = cases("10k-8-10", "273k-3-64-photograph", "1M-16-50")
-
-
-class Once:
-    """These calls are long enough to be timed one at a time."""
-
-    number, repeat, rounds, warmup_time = 1, (1, 5, 2.0), 1, 0
+from .harness import Job, Timed, axes, cases
+from .libraries import CLUSTERERS, TREES, birch_tree, like_threshold, mixtures
+from .measures import sse
+from .workloads import WORKLOADS, load
 
 
-class Tree(Once):
-    params, param_names = (cases(*WORKLOADS), list(TREES)), ("workload", "library")
+class Tree(Job):
+    params, param_names = axes(workload=cases(*WORKLOADS), library=TREES)
+    unit = "SSE within subclusters"
 
-    def setup(self, workload, library):
-        prepare, self.summarise = TREES[library]
-        self.build = prepare(load(workload)[0])
+    def prepare(self, workload, library):
+        prepare, self.spread = TREES[library]
+        return prepare(load(workload)[0])
 
-    def time_build(self, *_):
-        self.build()
-
-    def track_sse_within_subclusters(self, *_):
-        return float(self.summarise(self.build())[1])
+    def error(self, tree):
+        return self.spread(tree)
 
 
-class ThresholdTree(Once):
+class ThresholdTree(Timed):
     """A radius that keeps about 2,000 subclusters, with the index and with plain descent."""
 
-    params = (cases("10k-8-10", "100k-32-20-sorted", "1M-16-50"), ["euclidean", "intercluster"])
-    param_names = ("workload", "distance")
+    params, param_names = axes(
+        workload=cases("10k-8-10", "100k-32-20-sorted", "1M-16-50"),
+        distance=["euclidean", "intercluster"],
+    )
 
-    def setup(self, workload, distance):
-        self.X = load(workload)[0]
-        self.options = {"threshold": like_threshold(self.X), "distance": distance}
-
-    def time_build(self, *_):
-        birch.CFTree(self.X.shape[1], **self.options).insert(self.X)
+    def prepare(self, workload, distance, _):
+        X = load(workload)[0]
+        return partial(birch_tree, X, threshold=like_threshold(X), distance=distance)
 
 
-class Labelling(Once):
-    def time_fit_predict(self, *_):
-        self.fit_predict()
+class Labelling(Job):
+    """A call that returns the labels of `self.X`."""
 
-    def track_sse(self, *_):
-        return sse(self.X, self.fit_predict())
+    unit = "SSE"
+
+    def error(self, labels):
+        return sse(self.X, labels)
 
 
 class Fit(Labelling):
-    params = (cases(*WORKLOADS), ["Birch", "BirchKMeans", "betula-cluster kmeans"])
-    param_names = ("workload", "clusterer")
+    params, param_names = axes(
+        workload=cases(*WORKLOADS),
+        library=["birch Birch", "birch BirchKMeans", "betula-cluster kmeans"],
+    )
 
-    def setup(self, workload, clusterer):
+    def prepare(self, workload, library):
         self.X, k = load(workload)
-        self.fit_predict = CLUSTERERS[clusterer](self.X, k)
+        return CLUSTERERS[library](self.X, k)
 
 
 class FitBesideAll(Fit):
-    params = (FEW_WORKLOADS, list(CLUSTERERS))
+    """Few workloads, since some of these peers are slow."""
 
-    def peakmem_fit_predict(self, *_):
-        self.fit_predict()
+    params, param_names = axes(
+        workload=cases("10k-8-10", "273k-3-64-photograph", "1M-16-50"), library=CLUSTERERS
+    )
 
 
 class Mixture(Labelling):
-    params = (cases("10k-8-10", "1M-16-50"), ["diag", "full"], list(mixtures("diag")))
-    param_names = ("workload", "covariance_type", "library")
+    params, param_names = axes(
+        workload=cases("10k-8-10", "1M-16-50"),
+        covariance_type=["diag", "full"],
+        library=mixtures("diag"),
+    )
 
-    def setup(self, workload, kind, library):
+    def prepare(self, workload, kind, library):
         self.X, k = load(workload)
-        self.fit_predict = mixtures(kind)[library](self.X, k)
-
-
-del Labelling  # asv would take it for a benchmark
+        return mixtures(kind)[library](self.X, k)

@@ -3,7 +3,7 @@
 import importlib
 import subprocess
 import sys
-import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,110 +12,105 @@ import scipy.sparse
 
 import birch
 
+from .harness import Timed, axes, cases
 from .libraries import ENTRIES, sklearn_birch
-from .workloads import cases, load
+from .workloads import load
 
 SIZES = cases("1k-2-2", "100k-32-20-sorted")
-LIBRARIES = ["birch", "sklearn"]
+LIBRARIES = ["birch", "sklearn Birch"]
 
 
 def make_birch(library, X, k, **options):
-    if library == "sklearn":
-        return sklearn_birch(X, k, **options)
-    return birch.Birch(n_clusters=k, max_subclusters=ENTRIES, **options)
+    if library == "birch":
+        return birch.Birch(n_clusters=k, max_subclusters=ENTRIES, **options)
+    return sklearn_birch(X, k, **options)
 
 
-class Queries:
-    params = (SIZES, cases(1, 10_000), LIBRARIES)
-    param_names = ("workload", "rows", "library")
+def thinned(X):
+    return X[:: max(1, len(X) // 10_000)]
 
-    def setup(self, workload, n_rows, library):
+
+class Brief(Timed):
+    """Calls that may take microseconds, and so need many samples."""
+
+    repeat = (3, 100, 0.5)
+
+
+class Queries(Brief):
+    params, param_names = axes(
+        workload=SIZES, method=["predict", "transform"], rows=cases(1, 10_000), library=LIBRARIES
+    )
+
+    def prepare(self, workload, method, n_rows, library):
         X, k = load(workload)
-        X = X[:: max(1, len(X) // 10_000)]
-        self.model, self.X = make_birch(library, X, k).fit(X), X[:n_rows].copy()
-
-    def time_predict(self, *_):
-        self.model.predict(self.X)
-
-    def time_transform(self, *_):
-        self.model.transform(self.X)
+        X = thinned(X)
+        return partial(getattr(make_birch(library, X, k).fit(X), method), X[:n_rows].copy())
 
 
-class PartialFit:
-    """One more batch, into a model that has seen up to 10,000 rows."""
+class PartialFit(Brief):
+    """One batch after another, into a model that starts with up to 10,000 rows."""
 
-    params = (SIZES, cases(1, 100, 10_000), [False, True], LIBRARIES)
-    param_names = ("workload", "batch", "compute_labels", "library")
+    params, param_names = axes(
+        workload=SIZES, batch=cases(1, 100, 10_000), compute_labels=[False, True], library=LIBRARIES
+    )
 
-    def setup(self, workload, batch, compute_labels, library):
-        X, k = load(workload)
-        seen = X[:: max(1, len(X) // 10_000)]
-        self.model = make_birch(library, seen, k, compute_labels=compute_labels).partial_fit(seen)
-        self.batch = X[np.random.default_rng(0).integers(len(X), size=batch)]
+    def prepare(self, workload, batch, compute_labels, library):
+        (self.X, k), self.rng = load(workload), np.random.default_rng(0)
+        seen = thinned(self.X)
+        model = make_birch(library, seen, k, compute_labels=compute_labels).partial_fit(seen)
+        return lambda: model.partial_fit(self.batch)
 
-    def time_partial_fit(self, *_):
-        self.model.partial_fit(self.batch)
+    def setup(self, workload, batch, *others):
+        super().setup(workload, batch, *others)
+        self.batch = self.X[self.rng.integers(len(self.X), size=batch)]
 
 
-class Containers:
-    params = (SIZES, ["array", "fortran", "frame", "csr"], LIBRARIES)
-    param_names = ("workload", "container", "library")
+class Containers(Timed):
+    params, param_names = axes(
+        workload=SIZES, container=["array", "fortran", "frame", "csr"], library=LIBRARIES
+    )
 
-    def setup(self, workload, container, library):
+    def prepare(self, workload, container, library):
         X, k = load(workload)
         wrap = {"fortran": np.asfortranarray, "frame": pd.DataFrame, "csr": scipy.sparse.csr_matrix}
-        self.model, self.X = make_birch(library, X, k), wrap.get(container, np.asarray)(X)
-
-    def time_fit(self, *_):
-        self.model.fit(self.X)
+        return partial(make_birch(library, X, k).fit, wrap.get(container, np.asarray)(X))
 
 
-class WholeTrees:
-    params, param_names = [SIZES], ("workload",)
+class WholeTrees(Brief):
+    params, param_names = axes(workload=SIZES, action=["merge", "condense", "save", "load"])
 
-    def setup(self, workload):
+    def prepare(self, workload, action, _):
         X, k = load(workload)
-        self.model, self.other = (birch.Birch(n_clusters=k).fit(half) for half in (X[::2], X[1::2]))
-        self.folder = tempfile.TemporaryDirectory()
-        self.path = Path(self.folder.name) / "model"
-        birch.save(self.model, self.path)
-
-    def teardown(self, _):
-        self.folder.cleanup()
-
-    def time_merge(self, _):
-        self.model.tree_.copy().merge(self.other.tree_)
-
-    def time_condense(self, _):
-        self.model.tree_.condense(200)
-
-    def time_save(self, _):
-        birch.save(self.model, self.path)
-
-    def time_load(self, _):
-        birch.load(self.path)
+        model, other = (birch.Birch(n_clusters=k).fit(half) for half in (X[::2], X[1::2]))
+        path = "model.npz"  # asv runs each case in a temporary folder
+        birch.save(model, path)
+        return {
+            "merge": lambda: model.tree_.copy().merge(other.tree_),
+            "condense": lambda: model.tree_.condense(200),
+            "save": lambda: birch.save(model, path),
+            "load": lambda: birch.load(path),
+        }[action]
 
 
-class Threads:
-    params = (
-        cases("1k-2-2", "100k-2-100-sorted", "1M-2-100", "1M-16-50", "100k-384-100-float32"),
-        [1, 2],
+class Threads(Timed):
+    params, param_names = axes(
+        workload=cases(
+            "1k-2-2", "100k-2-100-sorted", "1M-2-100", "1M-16-50", "100k-384-100-float32"
+        ),
+        n_threads=[1, 2],
     )
-    param_names = ("workload", "n_threads")
 
-    def setup(self, workload, n_threads):
-        self.X, k = load(workload)
-        self.model = birch.Birch(n_clusters=k, n_threads=n_threads)
-
-    def time_fit(self, *_):
-        self.model.fit(self.X)
+    def prepare(self, workload, n_threads, _):
+        X, k = load(workload)
+        return partial(birch.Birch(n_clusters=k, n_threads=n_threads).fit, X)
 
 
-class CApi:
+class CApi(Timed):
     """The Cython example feeds a tree on one thread, a row per call or all at once."""
 
-    params = (cases("1k-2-2", "1M-2-100", "1M-16-50"), ["one", "all"])
-    param_names = ("workload", "rows_per_call")
+    params, param_names = axes(
+        workload=cases("1k-2-2", "1M-2-100", "1M-16-50"), rows_per_call=["one", "all"]
+    )
 
     def setup_cache(self):
         example = Path(__file__).parents[2] / "docs/examples/cython_extension"
@@ -123,10 +118,7 @@ class CApi:
         subprocess.run([sys.executable, *pip.split(), example], check=True)
         return str(Path("site").resolve())
 
-    def setup(self, site, workload, rows_per_call):
+    def prepare(self, site, workload, rows_per_call, _):
         sys.path.insert(0, site)
-        self.summarise = importlib.import_module("birch_cython_example").summarise
-        self.X = load(workload)[0]
-
-    def time_insert(self, _, workload, rows_per_call):
-        self.summarise(self.X, 1 if rows_per_call == "one" else len(self.X))
+        summarise, X = importlib.import_module("birch_cython_example").summarise, load(workload)[0]
+        return partial(summarise, X, 1 if rows_per_call == "one" else len(X))

@@ -1,119 +1,109 @@
 """Whole jobs, each beside the tool that users would otherwise pick. The rows are generated."""
 
 import numpy as np
-import scipy.sparse
 from sklearn.cluster import KMeans, MiniBatchKMeans
 
 import birch
 
-from .fitting import Once
-from .workloads import cases, embeddings, gaussians, shapes
+from . import peers
+from .fitting import Labelling
+from .harness import Job, axes, cases
+from .libraries import near_copies
+from .measures import agreement
+from .workloads import embeddings, fingerprints, gaussians, shapes, word_counts
 
 
-class Job(Once):
-    param_names = ("rows", "library")
+class Codebook(Labelling):
+    params, param_names = axes(rows=cases(4000, 100_000), library=["birch", "superkmeans"])
 
-    def time_job(self, *_):
-        self.run()
-
-    def peakmem_job(self, *_):
-        self.run()
-
-
-class Codebook(Job):
-    params = (cases(4000, 100_000), ["birch", "superkmeans"])
-
-    def setup(self, n_rows, library):
-        from superkmeans import SuperKMeans
-
-        X, k = embeddings(n_rows)[0], n_rows // 100
-
-        def peer():
-            model = SuperKMeans(k, X.shape[1], hierarchical=False, sampling_fraction=1.0)
-            return model.assign(X, model.train(X))
-
-        self.run = (lambda: birch.BirchKMeans(k).fit_predict(X)) if library == "birch" else peer
+    def prepare(self, n_rows, library):
+        self.X, k = embeddings(n_rows)[0], n_rows // 100
+        if library == "birch":
+            fit_predict = birch.BirchKMeans(k, random_state=0).fit_predict
+        else:
+            fit_predict = peers.superkmeans(k, self.X.shape[1], sampling_fraction=1.0)
+        return lambda: fit_predict(self.X)
 
 
 class NearCopies(Job):
-    params = (cases(4000, 100_000), ["birch", "faiss"])
+    params, param_names = axes(rows=cases(4000, 100_000), library=["birch", "faiss"])
+    unit = "share of pairs missed"
 
-    def setup(self, n_rows, library):
-        import faiss
+    def prepare(self, n_rows, library):
+        (X, self.items), self.library = embeddings(n_rows), library
+        find = near_copies().fit_predict if library == "birch" else peers.faiss_neighbours(0.9)
+        return lambda: find(X)
 
-        X = embeddings(n_rows)[0]
-
-        def peer():
-            lists = f"IVF{int(n_rows**0.5)},Flat"
-            index = faiss.index_factory(X.shape[1], lists, faiss.METRIC_INNER_PRODUCT)
-            index.cp.niter, index.cp.max_points_per_centroid, index.nprobe = 4, 64, 4
-            index.train(X)
-            index.add(X)
-            return index.range_search(X, 0.9)
-
-        model = birch.Birch(n_clusters=None, metric="cosine", threshold=0.1)
-        self.run = (lambda: model.fit(X)) if library == "birch" else peer
+    def error(self, found):
+        # Both counts are of ordered pairs, and pair each row with itself too.
+        n_rows, n_pairs = len(self.items), np.sum(np.bincount(self.items) ** 2)
+        if self.library == "birch":
+            n_found = np.sum(np.unique(self.items * n_rows + found, return_counts=True)[1] ** 2)
+        else:
+            offsets, _, neighbours = found
+            own = np.repeat(self.items, np.diff(offsets).astype(np.intp))
+            n_found = np.sum(own == self.items[neighbours])
+        return (n_pairs - n_found) / (n_pairs - n_rows)
 
 
 class Density(Job):
-    params = (cases(4000, 250_000), ["birch", "fast_hdbscan"])
+    params, param_names = axes(rows=cases(4000, 250_000), library=["birch", "fast_hdbscan"])
+    unit = "1 - ARI"
 
-    def setup(self, n_rows, library):
-        from fast_hdbscan import HDBSCAN
-
-        X, kind = shapes(n_rows)[0], birch.BirchHDBSCAN if library == "birch" else HDBSCAN
+    def prepare(self, n_rows, library):
+        X, self.y = shapes(n_rows)
+        if library == "birch":
+            kind = birch.BirchHDBSCAN
+        else:
+            from fast_hdbscan import HDBSCAN as kind
         # The first fit compiles the peer.
         model = kind(min_cluster_size=n_rows // 125, min_samples=20).fit(X[:500].copy())
-        self.run = lambda: model.fit_predict(X)
+        return lambda: model.fit_predict(X)
+
+    def error(self, labels):
+        return 1 - agreement(self.y, labels)
 
 
 class Fingerprints(Job):
-    params = (cases(4000, 100_000), ["birch", "bblean"])
+    """Both keep the same bound, so fewer clusters are better."""
 
-    def setup(self, n_rows, library):
-        from bblean import BitBirch
+    params, param_names = axes(rows=cases(4000, 100_000), library=["birch", "bblean"])
+    unit = "clusters"
 
-        rng = np.random.default_rng(0)
-        parents = rng.integers(2048, size=(n_rows // 20, 40))
-        own = parents[rng.integers(len(parents), size=n_rows)]
-        own = np.where(rng.random(own.shape) < 0.2, rng.integers(2048, size=own.shape), own)
-        bits = np.zeros((n_rows, 2048), bool)
-        np.put_along_axis(bits, own, True, axis=1)
-        X, settings = np.packbits(bits, axis=1), {"branching_factor": 254, "threshold": 0.3}
-        self.run = {
-            "birch": lambda: birch.BirchTanimoto(0.3).fit(X),
-            "bblean": lambda: BitBirch(merge_criterion="diameter", **settings).fit(X),
-        }[library]
+    def prepare(self, n_rows, library):
+        X, (make, self.count) = fingerprints(n_rows), peers.FINGERPRINTS[library](0.3)
+        return lambda: make().fit(X)
+
+    def error(self, model):
+        return self.count(model)
 
 
-class SparseText(Job):
-    """Twelve words of 20,000 in each row, half of them from one of 50 topics."""
+class SparseText(Labelling):
+    params, param_names = axes(rows=cases(4000, 50_000), library=["birch", "sklearn KMeans"])
 
-    params = (cases(4000, 50_000), ["birch", "KMeans"])
-
-    def setup(self, n_rows, library):
-        rng, width = np.random.default_rng(0), 20_000
-        topics = rng.integers(width, size=(50, 60))
-        words = topics[rng.integers(50, size=(n_rows, 1)), rng.integers(60, size=(n_rows, 12))]
-        words[:, ::2] = width * rng.random((n_rows, 6)) ** 3
-        rows = np.repeat(np.arange(n_rows), 12)
-        X = scipy.sparse.csr_matrix((np.ones(words.size), (rows, words.ravel())), (n_rows, width))
-        model = birch.Birch(n_clusters=50) if library == "birch" else KMeans(50, n_init=10)
-        self.run = lambda: model.fit_predict(X)
+    def prepare(self, n_rows, library):
+        self.X, k = word_counts(n_rows)
+        ours, theirs = birch.Birch(n_clusters=k), KMeans(k, n_init=10, random_state=0)
+        return lambda: (ours if library == "birch" else theirs).fit_predict(self.X)
 
 
-class RowByRow(Job):
-    """Label each row, and then learn it."""
+class LabelThenLearn(Labelling):
+    """A service that has seen 30,000 rows labels each of 300 batches, and then learns it."""
 
-    params = (cases(100, 1000), ["birch", "MiniBatchKMeans"])
+    params, param_names = axes(batch=cases(1, 1000), library=["birch", "sklearn MiniBatchKMeans"])
 
-    def setup(self, n_rows, library):
-        X, k = gaussians(30_000, 9, 8)
-        fading = birch.Birch(n_clusters=k, half_life=10_000)
-        model = (fading if library == "birch" else MiniBatchKMeans(k)).partial_fit(X)
-        self.run = lambda: [
-            (model.predict(row), model.partial_fit(row)) for row in X[:n_rows, None]
-        ]
+    def prepare(self, batch, library):
+        X, k = gaussians(30_000 + 300 * batch, 9, 8)
+        if library == "birch":
+            model = birch.Birch(n_clusters=k, half_life=10_000)
+        else:
+            model = MiniBatchKMeans(k, random_state=0)
+        model.partial_fit(X[:30_000])
+        self.X = X[30_000:]
 
+        def step(rows):
+            labels = model.predict(rows)
+            model.partial_fit(rows)
+            return labels
 
-del Job  # asv would take it for a benchmark
+        return lambda: np.concatenate([step(rows) for rows in np.split(self.X, 300)])

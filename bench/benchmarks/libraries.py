@@ -10,13 +10,15 @@ import sklearn.cluster
 import sklearn.mixture
 
 import birch
+from birch import Birch, BirchGaussianMixture, BirchKMeans  # loaded before asv forks
 
 warnings.simplefilter("ignore")
 ENTRIES = 2000
 
 
-def birch_tree(X):
-    tree = birch.CFTree(X.shape[1], max_subclusters=ENTRIES)
+def birch_tree(X, **options):
+    """Return the subclusters: until someone reads them, the last rows only wait."""
+    tree = birch.CFTree(X.shape[1], **options)
     tree.insert(X)
     return tree.subclusters()
 
@@ -28,27 +30,31 @@ def like_threshold(X):
     return tree.threshold or 1e-9
 
 
+def near_copies():
+    return Birch(n_clusters=None, metric="cosine", threshold=0.1)
+
+
 def sklearn_birch(X, k, **options):
     return sklearn.cluster.Birch(n_clusters=k, threshold=like_threshold(X), **options)
 
 
-# name: (prepare(X) -> build(), (count, SSE) of what build returned)
+def _betula_tree(X):
+    return betula_cluster.Betula(2, "spherical", "kmeans", max_leaves=ENTRIES).partial_fit(X)
+
+
+# name: (prepare(X) -> build(), the SSE within the subclusters of what build returned)
 TREES = {
-    "birch": (lambda X: partial(birch_tree, X), lambda found: (len(found), found.sse.sum())),
+    "birch": (
+        lambda X: partial(birch_tree, X, max_subclusters=ENTRIES),
+        lambda found: found.sse.sum(),
+    ),
     "betulars": (
         lambda X: partial(betulars.Betula, np.asarray(X, np.float64), maxleaves=ENTRIES),
-        lambda tree: (len(tree.leaf_clusters), sum(entry.ssd for entry in tree.leaf_clusters)),
+        lambda tree: sum(entry.ssd for entry in tree.leaf_clusters),
     ),
     "betula-cluster": (
-        lambda X: (
-            lambda: betula_cluster.Betula(2, "spherical", "kmeans", max_leaves=ENTRIES).partial_fit(
-                X
-            )
-        ),
-        lambda tree: (
-            len(tree.microcluster_weights_),
-            tree.microcluster_weights_ @ tree.microcluster_radii_**2,
-        ),
+        lambda X: partial(_betula_tree, X),
+        lambda tree: tree.microcluster_weights_ @ tree.microcluster_radii_**2,
     ),
 }
 
@@ -64,8 +70,8 @@ def _betula(method, feature="spherical", n_shards=4):
 
 # name: prepare(X, k) -> a call that returns labels
 CLUSTERERS = {
-    "Birch": _estimator(lambda X, k: birch.Birch(n_clusters=k)),
-    "BirchKMeans": _estimator(lambda X, k: birch.BirchKMeans(k, random_state=0)),
+    "birch Birch": _estimator(lambda X, k: Birch(n_clusters=k)),
+    "birch BirchKMeans": _estimator(lambda X, k: BirchKMeans(k, random_state=0)),
     "betula-cluster ward": _betula("ward"),
     "betula-cluster kmeans": _betula("kmeans"),
     "betula-cluster kmeans, 1 shard": _betula("kmeans", n_shards=1),
@@ -80,7 +86,7 @@ CLUSTERERS = {
 def mixtures(kind):
     options = {"covariance_type": kind, "random_state": 0}
     return {
-        "birch": _estimator(lambda X, k: birch.BirchGaussianMixture(k, **options)),
+        "birch": _estimator(lambda X, k: BirchGaussianMixture(k, **options)),
         "betula-cluster": _betula("gmm", "diagonal")
         if kind == "diag"
         else _betula("gmm-full", "full"),

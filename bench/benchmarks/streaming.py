@@ -2,15 +2,14 @@
 
 import multiprocessing
 import resource
-import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
 
 import birch
 
-from .workloads import cases
+from .harness import Timed, axes, cases
+from .measures import PeakMemory, status_bytes
 
 BATCH = 100_000
 STREAMS = {"1M-2": (10**6, 2), "100M-16": (10**8, 16), "1G-2": (10**9, 2)}
@@ -31,57 +30,45 @@ def generate(n_rows, d, seconds=None):
             seconds.append(time.perf_counter() - start)
 
 
-def megabytes(field):
-    line = next(
-        line for line in Path("/proc/self/status").read_text().splitlines() if field in line
-    )
-    return int(line.split()[1]) * 1024 / 1e6
-
-
 def measure(stream):
-    """Return the peak megabytes beyond the imports, and the rows per second in each tenth."""
-    model, seconds = birch.Birch(n_clusters=50), []
-    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-    before = megabytes("VmRSS")
+    """Return the peak bytes, and the seconds that a million rows take in each tenth."""
+    model, seconds, memory = birch.Birch(n_clusters=50), [], PeakMemory()
     model.fit_batches(generate(*STREAMS[stream], seconds))
     tenths = np.array_split(np.array(seconds), 10)
-    return megabytes("VmHWM") - before, [float(BATCH / part.mean()) for part in tenths]
+    return memory.added(), [float(part.mean() * 1e6 / BATCH) for part in tenths]
 
 
 class Stream:
-    params, param_names = [cases(*STREAMS)], ("stream",)
+    params, param_names = axes(stream=cases(*STREAMS))
+    unit = "seconds"
 
     def setup_cache(self):
-        # Each in a new process, which has no freed memory to hide its needs in.
+        # Each in a new process, so that none inherits another's memory.
         with multiprocessing.get_context("fork").Pool(1, maxtasksperchild=1) as pool:
             return {stream: pool.apply(measure, [stream]) for stream in cases(*STREAMS)}
 
-    def track_peak_megabytes(self, results, stream):
+    def track_memory(self, results, stream, _):
         return results[stream][0]
 
-    def track_rows_per_second_in_first_tenth(self, results, stream):
+    track_memory.unit = "bytes"
+
+    def track_million_rows_in_first_tenth(self, results, stream, _):
         return results[stream][1][0]
 
-    def track_rows_per_second_in_last_tenth(self, results, stream):
+    def track_million_rows_in_last_tenth(self, results, stream, _):
         return results[stream][1][-1]
 
 
-class FileUnderCap:
-    """Cluster a memory-mapped file while allocations are capped at 1 GB."""
+class FileUnderCap(Timed):
+    """Cluster a memory-mapped file while new allocations are capped at 1 GB."""
 
-    params, param_names = [cases(0.1, 4.1)], ("gigabytes",)
-    number, repeat, rounds, warmup_time = 1, 1, 1, 0
+    params, param_names = axes(gigabytes=cases(0.1, 4.1))
 
-    def setup(self, gigabytes):
-        self.file = tempfile.NamedTemporaryFile()  # noqa: SIM115
-        for batch in generate(int(gigabytes * 1e9 / 128), 16):
-            batch.tofile(self.file)
-        self.file.flush()
-        resource.setrlimit(resource.RLIMIT_DATA, (10**9, resource.RLIM_INFINITY))
-
-    def teardown(self, _):
-        self.file.close()
-
-    def time_fit(self, _):
-        rows = np.memmap(self.file.name, np.float64, "r").reshape(-1, 16)
-        birch.Birch(n_clusters=50, compute_labels=False).fit(rows)
+    def prepare(self, gigabytes, _):
+        with open("rows", "wb") as file:  # asv runs each case in a temporary folder
+            for batch in generate(int(gigabytes * 1e9 / 128), 16):
+                batch.tofile(file)
+        cap = status_bytes("VmData") + 10**9
+        resource.setrlimit(resource.RLIMIT_DATA, (cap, resource.RLIM_INFINITY))
+        model = birch.Birch(n_clusters=50, compute_labels=False)
+        return lambda: model.fit(np.memmap("rows", np.float64, "r").reshape(-1, 16))

@@ -1,18 +1,14 @@
-"""The rows that the benchmarks run on. With BIRCH_BENCH=smallest, each runs only its first case."""
+"""The rows that the benchmarks run on."""
 
-import os
 from functools import partial
 
 import numpy as np
+import scipy.sparse
 from sklearn.datasets import load_sample_image, make_circles, make_moons
 
-from birch import ClusterFeatures, datasets
+from birch import datasets
 
 _WIDTH, _PART = 256, 50_000
-
-
-def cases(*names):
-    return list(names[:1] if os.environ.get("BIRCH_BENCH") == "smallest" else names)
 
 
 def gaussians(n, d, k, dtype=np.float64, is_sorted=False):
@@ -42,7 +38,7 @@ def unit_vectors(n, d, k):
     rng = np.random.default_rng(1)
     X = gaussians(n, 24, k, np.float32)[0] @ rng.standard_normal((24, d), dtype=np.float32)
     X += 8 * rng.standard_normal((n, d), dtype=np.float32)
-    return X / np.linalg.norm(X, axis=1, keepdims=True), k
+    return unit(X), k
 
 
 def unit(X):
@@ -73,6 +69,28 @@ def shapes(n_rows, seed=0):
     return X[order], np.r_[moon, ring + 2, np.full(len(noise), -1)][order]
 
 
+def fingerprints(n_rows):
+    """Packed rows of 2,048 bits, in families of about 20. A row keeps four fifths of 40 bits."""
+    rng = np.random.default_rng(0)
+    parents = rng.integers(2048, size=(n_rows // 20, 40))
+    own = parents[rng.integers(len(parents), size=n_rows)]
+    own = np.where(rng.random(own.shape) < 0.2, rng.integers(2048, size=own.shape), own)
+    bits = np.zeros((n_rows, 2048), bool)
+    np.put_along_axis(bits, own, True, axis=1)
+    return np.packbits(bits, axis=1)
+
+
+def word_counts(n_rows, k=50):
+    """Twelve words of 20,000 in each row, half of them from one of k topics."""
+    rng, width = np.random.default_rng(0), 20_000
+    topics = rng.integers(width, size=(k, 60))
+    words = topics[rng.integers(k, size=(n_rows, 1)), rng.integers(60, size=(n_rows, 12))]
+    words[:, ::2] = width * rng.random((n_rows, 6)) ** 3
+    rows = np.repeat(np.arange(n_rows, dtype=np.int32), 12)
+    places = rows, words.ravel().astype(np.int32)  # KMeans takes no wider indices
+    return scipy.sparse.csr_array((np.ones(words.size), places), (n_rows, width)), k
+
+
 # Named by rows, features and clusters.
 WORKLOADS = {
     "1k-2-2": partial(gaussians, 1000, 2, 2),
@@ -93,7 +111,3 @@ WORKLOADS = {
 
 def load(name):
     return WORKLOADS[name]()
-
-
-def sse(X, labels):
-    return float(ClusterFeatures.from_points(X).grouped(labels).sse.sum())
