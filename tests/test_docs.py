@@ -20,7 +20,8 @@ EXAMPLES = {
     "separate_pixels": ({"step": 4}, lambda parts: np.bincount(parts).min() > 100),
     "codebook": ({"n_words": 64, "step": 2}, lambda decibels: decibels > 20),
     "choose_k": ({"n_batches": 1}, lambda model: model.n_components == 6),
-    "texts": ({"packages": ["sklearn"], "n_topics": 6}, lambda found: all(map(len, found))),
+    "near_copies": ({"packages": ["sklearn"]}, lambda sizes: min(sizes) > 3),
+    "topics": ({"packages": ["sklearn"]}, lambda names: any("kernel" in name for name in names)),
     "places": ({"least_population": 15_000}, lambda names: "Shanghai" in names),
     "dense_regions": (
         {"least_population": 15_000, "min_cluster_size": 300},
@@ -45,7 +46,8 @@ def test_a_pages_code_runs_from_top_to_bottom(page):
 
 
 @pytest.mark.parametrize("example", EXAMPLES)
-def test_example(example, tmp_path):
+def test_example(example, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "docs/examples")  # as `python SCRIPT` does
     arguments, is_right = EXAMPLES[example]
     assert is_right(runpy.run_path(str(ROOT / f"docs/examples/{example}.py"))["main"](**arguments))
     assert (tmp_path / f"{example}.png").stat().st_size > 10_000

@@ -28,10 +28,10 @@ def main(n_batches=10, path="choose_k.png"):
 
     figure, (left, right) = plt.subplots(1, 2, figsize=(10, 4), layout="constrained")
     left.plot(ks, bics, "o-")
-    left.set(xlabel="components", ylabel="BIC from the features")
+    left.set(xlabel="components", ylabel="BIC, from the summary")
     means = best.subclusters_.means
     right.plot(means[:, 0], means[:, 1], ".", color="0.7", markersize=2, zorder=0)
-    birch.plot.ellipses(best, ax=right)
+    birch.plot.ellipses(best, ax=right).set_title("The best mixture, over the subclusters")
     figure.savefig(path)
     return best
 

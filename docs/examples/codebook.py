@@ -26,11 +26,11 @@ def main(n_words=256, step=1, path="codebook.png"):
     summary = f"{np.log2(n_words) / 16:.2f} bits a pixel, PSNR {decibels:.1f} dB"
     print(summary)
 
-    side = 4 * int(np.sqrt(n_words))
+    side, by_brightness = 4 * int(np.sqrt(n_words)), words[words.mean(axis=1).argsort()]
     pictures = {
         "8 bits a pixel": grey,
         summary: to_image(words[model.labels_], grey.shape),
-        f"{n_words} words": to_image(words[words.mean(axis=1).argsort()], (side, side)),
+        f"The codebook: {n_words} blocks": to_image(by_brightness, (side, side)),
     }
     figure, axes = plt.subplots(
         1, 3, figsize=(12, 3.4), width_ratios=(3, 3, 2), layout="constrained"

@@ -35,17 +35,17 @@ def main(least_population=1000, width_km=100, n_named=15, path="places.png"):
         print(f"  {names[capital]:18} {len(members[area]):5,} places, radius {radius:3.0f} km")
 
     figure, (world, region) = plt.subplots(
-        1, 2, figsize=(12, 4.2), width_ratios=(2.6, 1), layout="constrained"
+        1, 2, figsize=(12, 4.2), width_ratios=(2.3, 1), layout="constrained"
     )
     north, east = model.cluster_centers_.T
     world.scatter(X[:, 1], X[:, 0], s=0.05, color="0.75", linewidths=0)
     world.scatter(east, north, s=sizes / 3e5, color="C3", alpha=0.5, linewidths=0)
-    world.set(title="Areas, by the people of their places", xlim=(-130, 180), ylim=(-50, 72))
+    world.set(title="Metropolitan areas, sized by population", xlim=(-130, 180), ylim=(-50, 72))
 
     colours = plt.cm.tab20(np.random.default_rng(0).integers(20, size=model.n_clusters_))
     sizes_shown = np.sqrt(people) / 25
     region.scatter(X[:, 1], X[:, 0], s=sizes_shown, c=colours[model.labels_], linewidths=0)
-    region.set(title="Towns around the Rhine, by area", xlim=(2, 10), ylim=(48.3, 53.6))
+    region.set(title="The areas around the Rhine", xlim=(2, 10), ylim=(48.3, 53.6))
     for ax, aspect in (world, 1), (region, 1.6):
         ax.set(aspect=aspect, xlabel="longitude", ylabel="latitude")
     figure.savefig(path)
