@@ -18,7 +18,9 @@ from birch._input.sources import Outlook
 from birch._summary.features import ClusterFeatures
 from birch._summary.tree import CFTree
 
-_AUTO_RUNS = 10  # among few clusters. Among many, luck averages out, and all runs end alike
+# Nine more runs gain up to 0.3% of the SSE, so they are made only as far as they are cheap: while
+# one step of each takes so many multiply-adds in all. Among many clusters all runs end alike.
+_AUTO_RUNS, _AUTO_WORK = 10, 40_000_000
 
 
 def best_run(
@@ -99,11 +101,12 @@ class KMeans:
 
     takes_tails = follows
 
-    @property
-    def _n_runs(self) -> int:
+    def _n_runs(self, features: ClusterFeatures) -> int:
         if not _checks.is_auto(self.n_init):
             return int(self.n_init)
-        return _AUTO_RUNS if self.n_clusters < py_clusters.MANY else 1
+        if self.n_clusters >= py_clusters.MANY:
+            return 1
+        return min(max(_AUTO_WORK // (int(self.n_clusters) * features.means.size), 1), _AUTO_RUNS)
 
     def _given_centres(self, tree: CFTree) -> np.ndarray:
         width = 2 if tree.metric == "geographic" else tree.n_features
@@ -123,7 +126,7 @@ class KMeans:
         starts: Iterable[np.ndarray]
         if is_drawn:
             rng = check_random_state(self.random_state)
-            runs = range(self._n_runs)
+            runs = range(self._n_runs(features))
             starts = (draw_seeds(self.init, tree, features, k, rng) for _ in runs)
         else:
             starts = [self._given_centres(tree)[:k]]

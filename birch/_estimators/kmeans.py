@@ -17,7 +17,8 @@ class BirchKMeans(CentreEstimator):
         has enough entries, or by descents from the root. The best run is then improved by
         swapping centres. From given centres there is one run, of Lloyd's steps alone.
     n_init : int or "auto", default="auto"
-        The number of runs from drawn seeds. "auto" is 10, and 1 from 256 clusters on.
+        The number of runs from drawn seeds. "auto" is 10 where runs are cheap. It falls to 1 as
+        the clusters, the features and the subclusters grow in number.
     max_iter : int, default=300
         The most steps in a run: Lloyd's, those after swaps, and those that "auto" takes on the
         rows.
