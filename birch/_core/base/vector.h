@@ -167,9 +167,10 @@ FOLD(least_double, double, vdouble, a < b ? a : b)
 FOLD(least_int, int32_t, vint, a < b ? a : b)
 
 /* (x - origin) * scale for a whole vector of float32. */
-typedef double wide_vector __attribute__((vector_size(2 * VECTOR_BYTES)));
 PRIMITIVE vfloat narrow_doubles(const double *x, const double *origin, double scale) {
-    return __builtin_convertvector((AT(wide_vector, x) - AT(wide_vector, origin)) * scale, vfloat);
+    vdouble low = (load_doubles(x) - load_doubles(origin)) * scale;
+    vdouble high = (load_doubles(x + DOUBLE_LANES) - load_doubles(origin + DOUBLE_LANES)) * scale;
+    return (vfloat){EACH_DOUBLE(low), EACH_DOUBLE(high)};
 }
 
 /* Quads: four consecutive values of a row, in float32. */

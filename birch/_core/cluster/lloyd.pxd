@@ -75,9 +75,10 @@ cdef inline double work_per_step(const Partition* partition) noexcept nogil:
 
 cdef inline double on_leaving(double weight, const double* home) noexcept nogil:
     """Return how S falls, per unit of a feature's weight and squared distance, or 0 if the feature
-    must stay: the mean of under a thousandth of the cluster would lose digits."""
+    must stay."""
     cdef double rest = home[WEIGHT] - weight
-    return home[WEIGHT] / rest if rest >= 1e-3 * home[WEIGHT] else 0
+    cdef double least_rest = 1e-3  # of the cluster; the mean of less would lose digits
+    return home[WEIGHT] / rest if rest >= least_rest * home[WEIGHT] else 0
 
 
 cdef inline void move_feature(

@@ -30,6 +30,8 @@ cdef void squares_to_own_centres(
             out[row] = squared_distance(<const float*>row_at(rows, row), centre, d)
         elif d == 2:
             out[row] = squared_distance(<const double*>row_at(rows, row), centre, 2)
+        elif d == 3:
+            out[row] = squared_distance(<const double*>row_at(rows, row), centre, 3)
         else:
             out[row] = squared_distance(<const double*>row_at(rows, row), centre, d)
 

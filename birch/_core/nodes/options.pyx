@@ -24,7 +24,7 @@ cdef enum:
     # still hold the default budget in three levels, and 64 hold it in two.
     DEFAULT_BRANCHING = 32
     SHORT_ROW_BRANCHING = 64
-    SHORT_ROW_BYTES = 128
+    SHORT_ROW_BYTES = 64
     LONG_ROW_BRANCHING = 22
     LONG_ROW_BYTES = 1024
     VAST_ROW_BYTES = 1 << 14

@@ -14,6 +14,8 @@ from birch._core.nodes.pages cimport (
 cdef enum:
     FEWEST_IN_SIDE = 2  # entries, whatever the layout's least share comes to
 
+cdef double CLEARLY_CLOSER = 0.5  # of a squared distance; dealing such a pair anew gains little
+
 cdef struct Slots:
     int32_t first
     int32_t second
@@ -115,7 +117,7 @@ cdef Slots closest_pair(const Pages* pages, const Page* page, Scratch* scratch) 
 cdef Slots closest_to_halves(
     const Pages* pages, const Page* page, Slots halves, Scratch* scratch
 ) noexcept nogil:
-    """Return the closest pair that has one of the halves in it."""
+    """Return one of the halves with a sibling that is clearly closer to it, or else the two."""
     cdef const Geometry* geometry = &pages.geometry
     cdef Entries siblings = entries_of(page)
     cdef double* distances = scratch.numbers
@@ -123,6 +125,7 @@ cdef Slots closest_to_halves(
     measure_from_seed(geometry, siblings, halves.first, distances)
     measure_from_seed(geometry, siblings, halves.second, distances + count)
     distances[halves.first] = distances[count + halves.second] = INFINITY
+    distances[halves.second] *= CLEARLY_CLOSER
     cdef int32_t at = index_of_least(distances, 2 * count)
     return Slots(halves.first, at) if at < count else Slots(halves.second, at - count)
 

@@ -26,7 +26,10 @@ from birch._core.search.tiles cimport (
 
 cdef enum:
     FEWEST_ROWS_FOR_KEYS = 4  # fewer are searched in float64 before the keys are made
-    FEWEST_FEATURES_FOR_DOTS = 128  # from here a tile in lanes crowds the keys out of L1
+    # A tile in lanes is quicker, unless it is mostly empty or crowds the keys out of L1.
+    FEWEST_FEATURES_FOR_DOTS = 128
+    MOST_FEATURES_IN_LANES = 256
+    FEWEST_WIDE_ROWS_IN_LANES = 96
     UNSURE = -1
 
 # Where scores come from. It is always passed as a constant, so each gets code of its own.
@@ -240,7 +243,9 @@ cdef void search_by_case(
     cdef Py_ssize_t d = rows.n_features
     if candidates.is_manhattan:
         search(candidates, rows, origin, order, n_rows, choices, scratch, d, ABSOLUTES)
-    elif d >= FEWEST_FEATURES_FOR_DOTS:
+    elif d > MOST_FEATURES_IN_LANES or (
+        d >= FEWEST_FEATURES_FOR_DOTS and n_rows < FEWEST_WIDE_ROWS_IN_LANES
+    ):
         search(candidates, rows, origin, order, n_rows, choices, scratch, d, DOTS)
     elif d == 2:  # on the narrowest rows loops cost more than arithmetic
         search(candidates, rows, origin, order, n_rows, choices, scratch, 2, SQUARES)
