@@ -112,7 +112,8 @@ typedef struct {
  * BIRCH_FULL, S as a vector or a matrix. */
 enum { BIRCH_WEIGHT = 0, BIRCH_SSE = 1, BIRCH_MEAN = 2 };
 
-/* Its pointers are valid until the snapshot is freed. */
+/* Its pointers are valid until the snapshot is freed. Under BIRCH_TANIMOTO the entries are not
+ * features: read them with copy_centroids. */
 typedef struct {
     int64_t n_entries;
     const double *entries;   /* n_entries features */

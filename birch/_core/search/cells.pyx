@@ -34,10 +34,7 @@ cdef float LEAST_ZOOM = 2.5
 cdef struct Filling:
     const Frame* frame
     const Targets* targets
-    const int32_t* numbers
-    Py_ssize_t count
-    float* known_keys
-    Py_ssize_t n_unknown
+    Filing filing
     float* keys
     int32_t* homes  # each key's cell
     int32_t* places  # of the keys, cell by cell
@@ -100,23 +97,24 @@ cdef void find_homes(
 
 cdef void make_keys(const Filling* filling, Py_ssize_t task, char* scratch) noexcept nogil:
     cdef const Frame* frame = filling.frame
+    cdef const Filing* filing = &filling.filing
     cdef Py_ssize_t d = frame.n_features, first = task * TASK_KEYS, i, n_rows
-    cdef Py_ssize_t stop = min(first + TASK_KEYS, filling.count)
+    cdef Py_ssize_t stop = min(first + TASK_KEYS, filing.count)
     cdef double* buffer = <double*>scratch
     cdef float* placed = <float*>(buffer + d)
     cdef float* known
-    while first < min(stop, filling.n_unknown):
-        n_rows = min(PANEL_ROWS, min(stop, filling.n_unknown) - first)
+    while first < min(stop, filing.n_unknown):
+        n_rows = min(PANEL_ROWS, min(stop, filing.n_unknown) - first)
         for i in range(n_rows):
             place_in_frame(
-                frame, load_target(filling.targets, filling.numbers[first + i], buffer),
+                frame, load_target(filling.targets, filing.numbers[first + i], buffer),
                 placed + i * d,
             )
         project(frame, placed, n_rows, filling.keys + first * frame.stride)
         first += n_rows
-    for i in range(task * TASK_KEYS, stop if filling.known_keys != NULL else 0):
-        known = filling.known_keys + filling.numbers[i] * frame.stride
-        if i < filling.n_unknown:
+    for i in range(task * TASK_KEYS, stop if filing.known_keys != NULL else 0):
+        known = filing.known_keys + filing.numbers[i] * frame.stride
+        if i < filing.n_unknown:
             memcpy(known, filling.keys + i * frame.stride, frame.stride * sizeof(float))
         else:
             memcpy(filling.keys + i * frame.stride, known, frame.stride * sizeof(float))
@@ -126,7 +124,7 @@ cdef void house_keys(
     const Cells* cells, const Filling* filling, Py_ssize_t task, char* scratch
 ) noexcept nogil:
     cdef Py_ssize_t stride = filling.frame.stride, first = task * TASK_KEYS
-    cdef Py_ssize_t stop = min(first + TASK_KEYS, filling.count)
+    cdef Py_ssize_t stop = min(first + TASK_KEYS, filling.filing.count)
     while first < stop:
         find_homes(
             cells, filling.keys + first * stride, stride, min(PANEL_ROWS, stop - first),
@@ -139,7 +137,7 @@ cdef Status run_tasks(
     const Cells* cells, const Filling* filling, int n_threads, Watch* watch
 ) noexcept nogil:
     """Make all the keys if there are no cells yet, and else find all their homes."""
-    cdef Py_ssize_t n_tasks = (filling.count + TASK_KEYS - 1) // TASK_KEYS, first = 0, task, stop
+    cdef Py_ssize_t n_tasks = (filling.filing.count - 1) // TASK_KEYS + 1, first = 0, task, stop
     cdef Py_ssize_t depth = filling.frame.n_features if cells == NULL else cells.padded
     cdef double work = <double>TASK_KEYS * depth * (filling.frame.width + 4) / 4
     cdef char* scratch
@@ -175,12 +173,12 @@ cdef void place_centres(Cells* cells, const Filling* filling) noexcept nogil:
     cdef float* sizes = cells.radii
     cdef float* squares = <float*>filling.scratch
     for cell in range(cells.count):
-        key = filling.keys + spread_over(cell, filling.count) * stride
+        key = filling.keys + spread_over(cell, filling.filing.count) * stride
         memcpy(cells.centres + cell * width, key, width * sizeof(float))
         sizes[cell] = 1
     set_columns(cells, width)
     for i in range(cells.count, TRAINING_KEYS * cells.count):
-        key = filling.keys + spread_over(i, filling.count) * stride
+        key = filling.keys + spread_over(i, filling.filing.count) * stride
         find_homes(cells, key, stride, 1, &home, squares)
         centre = cells.centres + home * width
         sizes[home] += 1
@@ -224,7 +222,7 @@ cdef void fill_cell(
     for i in range(members.count, n_panels(members.count) * PANEL):
         cells.numbers[first * PANEL + i] = -1
     for i in range(members.count):
-        cells.numbers[first * PANEL + i] = filling.numbers[members.places[i]]
+        cells.numbers[first * PANEL + i] = filling.filing.numbers[members.places[i]]
         key, square = key_of(frame, members, i), 0
         for j in range(cells.width):
             square += (key[j] - centre[j]) * (key[j] - centre[j])
@@ -235,17 +233,17 @@ cdef void fill_cell(
 cdef Status fill_panels(Cells* cells, const Filling* filling, int n_threads) noexcept nogil:
     cdef const Frame* frame = filling.frame
     cdef int32_t firsts[MOST_CELLS + 1]  # of each cell's places
-    cdef Py_ssize_t count = cells.count, cell, i
+    cdef Py_ssize_t count = cells.count, n_keys = filling.filing.count, cell, i
     memset(firsts, 0, (count + 1) * sizeof(int32_t))
     memset(cells.radii, 0, cells.padded * sizeof(float))
-    for i in range(filling.count):
+    for i in range(n_keys):
         firsts[filling.homes[i]] += 1
     cells.starts[0] = 0
     for cell in range(count):
         cells.starts[cell + 1] = cells.starts[cell] + n_panels(firsts[cell])
     for cell in range(count):
         firsts[cell + 1] += firsts[cell]
-    for i in reversed(range(filling.count)):
+    for i in reversed(range(n_keys)):
         firsts[filling.homes[i]] -= 1
         filling.places[firsts[filling.homes[i]]] = i
 
@@ -257,12 +255,10 @@ cdef Status fill_panels(Cells* cells, const Filling* filling, int n_threads) noe
     cells.n_lanes = total * PANEL
     cells.panels = <int32_t*>(after + -after % <uintptr_t>CACHE_LINE)
     cells.grids[count] = Grid(NULL, 1, 0)
+    cdef Members everyone = Members(filling.keys, filling.places, n_keys)
     if frame.is_coded:
-        cells.grids[count] = fit_grid(
-            frame, Members(filling.keys, filling.places, filling.count),
-            cells.origins + count * frame.width,
-        )
-    n_threads = threads_for(filling.count * (8.0 * frame.width + 32), n_threads)
+        cells.grids[count] = fit_grid(frame, everyone, cells.origins + count * frame.width)
+    n_threads = threads_for(n_keys * (8.0 * frame.width + 32), n_threads)
     for cell in prange(count, num_threads=n_threads, schedule="dynamic"):
         fill_cell(
             cells, filling, cell,
@@ -301,9 +297,8 @@ cdef Status fill_cells(
     cdef Py_ssize_t scratch_bytes = (scratch_floats * sizeof(float) // CACHE_LINE + 1) * CACHE_LINE
     cdef int32_t* homes = <int32_t*>allocate(count, 2 * sizeof(int32_t))
     cdef Filling filling = Filling(
-        frame, targets, filing.numbers, count, filing.known_keys, filing.n_unknown,
-        <float*>allocate(count, frame.stride * sizeof(float)), homes, homes + count,
-        <char*>allocate(n_threads, scratch_bytes), scratch_bytes,
+        frame, targets, filing, <float*>allocate(count, frame.stride * sizeof(float)), homes,
+        homes + count, <char*>allocate(n_threads, scratch_bytes), scratch_bytes,
     )
     cdef Status status = lay_out(cells, frame, count)
     if filling.keys == NULL or filling.homes == NULL or filling.scratch == NULL:

@@ -2,6 +2,9 @@ from birch._core.base.runtime cimport Status, Watch
 from birch._core.search.targets cimport Query, Targets
 
 
+cdef enum:
+    STALE = 255  # flags a target whose lane is to be written
+
 # Centroids of bits, turned on their side: tiles of as many centroids as a vector has bits.
 cdef struct Columns:
     char** tiles  # allocations, in which the tiles are aligned

@@ -33,7 +33,6 @@ cdef enum:
     TASK_ROWS = 2048
     TASK_COLUMNS = 1 << 16
     FEWEST_TO_FETCH = 64
-    STALE = 255
 
 cdef double STRETCH_WORK = 3e8  # columns added, between two looks for Ctrl-C
 
@@ -42,7 +41,7 @@ cdef struct Tile:
     int32_t starts[DIGITS][FLOAT_LANES]  # −b/4
     int32_t sizes[LANES]  # b
     int32_t least, most
-    int32_t padding[14]
+    int32_t padding[14]  # to a whole cache line, so that the columns are aligned
 
 # A row, as the list of its columns.
 cdef struct Probe:
@@ -134,7 +133,7 @@ cdef void renew_tile(
 cdef Status renew_columns(
     Columns* columns, const Targets* targets, unsigned char* is_stale, int n_threads
 ) noexcept nogil:
-    """Write the targets that are flagged with 255, as all new ones must be, and clear the flags."""
+    """Write the targets that are flagged as STALE, as all new ones must be, and clear the flags."""
     cdef Py_ssize_t n_tiles = (targets.count - 1) // LANES + 1, index
     cdef Py_ssize_t size = sizeof(Tile) + (targets.n_features * WORD_BITS + 1) * (LANES // 8)
     cdef void* memory

@@ -9,7 +9,7 @@ from birch._core.search.targets cimport Targets
 cdef enum:
     NARROW = 32  # features, up to which a projection or a rounding to bytes saves too little
     FEWEST_PROJECTED = 4096  # targets; among fewer, finding the axes costs more than they save
-    STAGE_AXES = 8  # that a scan adds before it asks again whether any key is still near
+    STAGE_AXES = 8  # a scan first looks at a panel through some stages of so many, then through all
     MOST_AXES = 128  # beyond these the spectrum is flat, and finding them takes long
     MOST_STAGES = MOST_AXES // STAGE_AXES
     CELL_AXES = 32  # cells go by no more of the leading axes, which hold what there is to split

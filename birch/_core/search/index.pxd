@@ -2,14 +2,14 @@ from libc.stdint cimport int32_t, uint8_t
 
 from birch._core.base.runtime cimport Status, Watch
 from birch._core.search.cells cimport Cells
-from birch._core.search.columns cimport Columns
+from birch._core.search.columns cimport STALE, Columns
 from birch._core.search.frame cimport Frame
 from birch._core.search.targets cimport Query, Targets
 
 
 cdef enum:
     MOST_TIERS = 32  # each is under half of the one before
-    UNFILED = 255
+    UNFILED = STALE  # so that for bits `tier_of` serves as the columns' flags
 
 # What is known about some targets. All zeros is an index that knows nothing.
 cdef struct Index:

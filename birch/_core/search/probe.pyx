@@ -11,7 +11,7 @@ from libc.stdint cimport INT32_MAX, int32_t, uint8_t
 from libc.string cimport memset
 
 from birch._core.base.runtime cimport (
-    INTERRUPTED, NO_MEMORY, OK, allocate, interrupted, release, threads_for,
+    CACHE_LINE, INTERRUPTED, NO_MEMORY, OK, allocate, interrupted, release, threads_for,
 )
 from birch._core.base.vector cimport (
     FLOAT_LANES, floats_of, fma_floats, least_int, less_ints, load_floats, load_ints, lowest_bit,
@@ -32,7 +32,7 @@ cdef enum:
     TASK_ROWS = 240  # share each panel that is read; a byte can number them
     FEWEST_TOGETHER = 3  # rows; fewer are scanned one by one rather than padded to PANEL_ROWS
     FEWEST_TO_FETCH = 96  # rows; fewer would wait for so many lines at once
-    LINE_WORDS = 16  # in a line of the cache
+    LINE_WORDS = CACHE_LINE // 4  # of 32 bits
     HELD_PANELS = 8  # in which some key is near; the best of them all is checked first
 
 cdef double STRETCH_WORK = 2e9  # multiply-adds between two looks for Ctrl-C, if nothing is pruned
