@@ -46,6 +46,14 @@ def choice(name: str, value: Any, choices: Collection[str]) -> str:
     return value
 
 
+def format_version(version: Any, newest: int) -> None:
+    if integer("The format version", version) > newest:
+        raise ValueError(
+            f"This was saved in format version {version} by a newer birch; this one reads up to "
+            f"version {newest}. Upgrade birch to open it."
+        )
+
+
 def is_auto(value: Any) -> bool:
     return isinstance(value, str) and value == "auto"
 

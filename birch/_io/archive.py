@@ -104,11 +104,7 @@ def read_archive(source: PathOrFile, newest_version: int) -> tuple[int, str, _Ar
         is_ours = False
     if not is_ours:
         raise ValueError(f"{name} is not a birch file, or its header was altered.")
-    if _checks.integer("The format version", version) > newest_version:
-        raise ValueError(
-            f"This was saved in format version {version} by a newer birch; this one reads up to "
-            f"version {newest_version}. Upgrade birch to open it."
-        )
+    _checks.format_version(version, newest_version)
     try:
         content = arrays.pop("content").tobytes().decode()
         if header["sha256"] != _digest(content, arrays):

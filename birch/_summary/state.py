@@ -10,16 +10,13 @@ from typing import Any
 import numpy as np
 
 from birch import _checks
-from birch._core.bindings import py_arrays, py_bits, py_tree
-from birch._input import bits
-from birch._input.rows import Rows
-from birch._summary.features import check_table
+from birch._core.bindings import py_tree
+from birch._summary.forms import Form, form_of
 from birch._summary.options import create_handle, parameters_of
 
 FORMAT_VERSION = 2
 
 _MOST_LEVELS = 64  # far above any real tree, and the recursion stays shallow
-_MOST_GROWTH = 32  # of a waiting row's weight under a half-life, with room to spare
 _FLAGS = ("is_drifting", "has_ended", "has_faded")
 _COUNTERS = (
     "height",
@@ -33,58 +30,33 @@ _COUNTERS = (
 )
 
 
-def _are_bits(handle: py_tree.TreeHandle) -> bool:
-    return handle.options["metric"] == py_arrays.METRIC_CODES["tanimoto"]
-
-
-def _export_entries(handle: py_tree.TreeHandle, table: np.ndarray) -> Any:
-    if not _are_bits(handle):
-        return table
-    return dict(zip(("sizes", "planes"), py_bits.export_counts(table), strict=True))
-
-
-def _restore_entries(handle: py_tree.TreeHandle, entries: Any, layout: tuple[int, str]) -> Any:
-    if not _are_bits(handle):
-        return check_table(entries, *layout)
-    sizes = np.ascontiguousarray(entries["sizes"]).astype(np.int64, casting="safe")
-    return py_bits.import_counts(handle, sizes, _words_of(entries["planes"]))
-
-
-def _words_of(packed: Any) -> np.ndarray:
-    if getattr(packed, "dtype", None) != np.uint8 or packed.ndim != 2:
-        raise ValueError("The tree's state has bits that are not rows of bytes.")
-    return bits.as_words(packed, True)
-
-
-def _export_nodes(handle: py_tree.TreeHandle, outliers: bool) -> dict[str, Any]:
+def _export_nodes(handle: py_tree.TreeHandle, form: Form, outliers: bool) -> dict[str, Any]:
     counters = handle.counters(outliers)
     return {name: counters[name] for name in _COUNTERS} | {
         "counts": handle.node_counts(outliers),
-        "entries": _export_entries(handle, handle.leaf_entries(outliers)),
+        "entries": form.export_entries(handle.leaf_entries(outliers)),
         "numbers": None if outliers else handle.leaf_numbers(),
     }
 
 
 def export_state(handle: py_tree.TreeHandle, told_threshold: float) -> dict[str, Any]:
+    parameters = parameters_of(handle)
+    form = form_of(handle, parameters)
     waiting_rows, waiting_weights = handle.waiting()
     return {
         "version": FORMAT_VERSION,
-        "parameters": parameters_of(handle),
+        "parameters": parameters,
         "told_threshold": told_threshold,
-        "nodes": _export_nodes(handle, False),
-        "outliers": _export_nodes(handle, True) if handle.plan["outlier_ratio"] else None,
+        "nodes": _export_nodes(handle, form, False),
+        "outliers": _export_nodes(handle, form, True) if handle.plan["outlier_ratio"] else None,
         "delayed": handle.delayed(),
-        "waiting_rows": waiting_rows.view(np.uint8) if _are_bits(handle) else waiting_rows,
+        "waiting_rows": form.export_rows(waiting_rows),
         "waiting_weights": waiting_weights,
     }
 
 
 def check_version(version: Any) -> None:
-    if _checks.integer("The format version", version) > FORMAT_VERSION:
-        raise ValueError(
-            f"This was saved in format version {version} by a newer birch; this one reads up to "
-            f"version {FORMAT_VERSION}. Upgrade birch to open it."
-        )
+    _checks.format_version(version, FORMAT_VERSION)
 
 
 def upgrade_state(state: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -113,41 +85,18 @@ def restore_state(state: Any) -> tuple[py_tree.TreeHandle, float]:
 
 
 def _restore(state: Mapping[str, Any]) -> py_tree.TreeHandle:
-    parameters = state["parameters"]
-    handle = create_handle(parameters)
-    plan = handle.plan
-    layout = plan["point_width"], parameters["covariance"]
-    n_waiting = len(state["waiting_rows"])
-    _checks.integer("n_samples", state["nodes"]["n_samples"], n_waiting)
-    _restore_nodes(handle, state["nodes"], layout, outliers=False)
-    if plan["outlier_ratio"]:
-        _restore_nodes(handle, state["outliers"], layout, outliers=True)
-    if _are_bits(handle):
-        handle.restore_waiting(_words_of(state["waiting_rows"]), None)
-        return handle
-    delayed = check_table(state["delayed"], *layout)
-    if len(delayed) > (0 if state["nodes"]["has_ended"] else plan["max_delayed"]):
-        raise ValueError("The tree's state has more delayed rows than it can have.")
-    handle.restore_delayed(delayed)
-    if n_waiting:
-        _restore_waiting(handle, state["waiting_rows"], state["waiting_weights"], state["nodes"])
+    handle = create_handle(state["parameters"])
+    form = form_of(handle, state["parameters"])
+    _checks.integer("n_samples", state["nodes"]["n_samples"], len(state["waiting_rows"]))
+    _restore_nodes(handle, form, state["nodes"], outliers=False)
+    if handle.plan["outlier_ratio"]:
+        _restore_nodes(handle, form, state["outliers"], outliers=True)
+    form.restore_rows(state)
     return handle
 
 
-def _restore_waiting(
-    handle: py_tree.TreeHandle, X: Any, weights: Any, counters: Mapping[str, Any]
-) -> None:
-    weights, rows = np.array(weights, dtype=np.float64), Rows(X)
-    is_sound = np.all((weights > 0) & (weights <= _MOST_GROWTH * py_arrays.LARGEST_WEIGHT))
-    if weights.shape != (rows.n_rows,) or not is_sound:
-        raise ValueError("The tree's state has waiting rows of impossible weights.")
-    is_weighted = counters["age"] or np.any(weights != 1)
-    [chunk] = rows.chunks(rows.n_rows)
-    handle.restore_waiting(chunk.X, weights if is_weighted else None)
-
-
 def _restore_nodes(
-    handle: py_tree.TreeHandle, nodes: Mapping[str, Any], layout: tuple[int, str], outliers: bool
+    handle: py_tree.TreeHandle, form: Form, nodes: Mapping[str, Any], outliers: bool
 ) -> None:
     plan = handle.plan
     counters: dict[str, Any] = {
@@ -158,10 +107,8 @@ def _restore_nodes(
     counters["squared_reach"] = _checks.number("The reach", nodes["squared_reach"] or 0)
     counters |= {name: _checks.flag(name, nodes[name]) for name in _FLAGS}
     counters["age"] = _checks.integer("age", nodes["age"], 0)
-    entries, counts = (
-        _restore_entries(handle, nodes["entries"], layout),
-        np.asarray(nodes["counts"]),
-    )
+    entries = form.restore_entries(nodes["entries"])
+    counts = np.asarray(nodes["counts"])
     if not (
         counts.ndim == 1
         and counts.dtype.kind == "i"
