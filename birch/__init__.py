@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from birch._core import VECTOR_LEVEL
+from birch._estimators import ESTIMATOR_MODULES as _ESTIMATORS
+from birch._estimators import estimator_type as _estimator_type
 from birch._summary.bits import BitFeatures
 from birch._summary.features import ClusterFeatures
 from birch._summary.nodes import Node
@@ -39,16 +41,8 @@ __all__ = [
     "save",
 ]
 
-# These load on first use, so that the tree alone costs no more than NumPy to import.
-_LAZY_NAMES = {
-    "Birch": "_estimators.birch",
-    "BirchHDBSCAN": "_estimators.hdbscan",
-    "BirchKMeans": "_estimators.kmeans",
-    "BirchGaussianMixture": "_estimators.mixture",
-    "BirchTanimoto": "_estimators.tanimoto",
-    "load": "_files",
-    "save": "_files",
-}
+# These and the estimators load on first use, so that the tree alone imports only NumPy.
+_FILE_FUNCTIONS = ("load", "save")
 _LAZY_MODULES = ("dask", "datasets", "plot")
 
 # Pickles name a class by its module. Those of format 1 name these, and find the classes here.
@@ -64,8 +58,10 @@ def get_include() -> str:
 def __getattr__(name: str) -> Any:
     if name in _LAZY_MODULES:
         return import_module(f"birch.{name}")
-    if name in _LAZY_NAMES:
-        return getattr(import_module(f"birch.{_LAZY_NAMES[name]}"), name)
+    if name in _ESTIMATORS:
+        return globals().setdefault(name, _estimator_type(name))  # so it is looked for only once
+    if name in _FILE_FUNCTIONS:
+        return getattr(import_module("birch._files"), name)
     raise AttributeError(f"module 'birch' has no attribute {name!r}")
 
 

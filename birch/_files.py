@@ -1,23 +1,15 @@
 """Save and load trees and estimators. See docs/file-format.md."""
 
 import json
-from importlib import import_module
 from typing import Any
 
 from birch import _checks
+from birch._estimators import ESTIMATOR_MODULES, estimator_type
 from birch._io.archive import PathOrFile, name_of, read_archive, write_archive
 from birch._io.values import Arrays, decode, encode
 from birch._summary.state import FORMAT_VERSION
 from birch._summary.tree import CFTree
 
-# Imported when needed, so that a tree is saved and loaded with NumPy alone.
-ESTIMATOR_MODULES = {
-    "Birch": "birch._estimators.birch",
-    "BirchHDBSCAN": "birch._estimators.hdbscan",
-    "BirchTanimoto": "birch._estimators.tanimoto",
-    "BirchKMeans": "birch._estimators.kmeans",
-    "BirchGaussianMixture": "birch._estimators.mixture",
-}
 _DAMAGE = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
 
 
@@ -38,7 +30,7 @@ def save(model: Any, path: PathOrFile, resumable: bool = False) -> None:
         content = encode(model, arrays, resumable)
     else:
         name = type(model).__name__
-        if name not in ESTIMATOR_MODULES or type(model) is not _estimator_type(name):
+        if name not in ESTIMATOR_MODULES or type(model) is not estimator_type(name):
             raise TypeError(
                 f"birch.save takes a CFTree or one of birch's estimators, not {name}. Use pickle."
             )
@@ -66,10 +58,6 @@ def load(path: PathOrFile) -> Any:
     return tree
 
 
-def _estimator_type(name: str) -> Any:
-    return getattr(import_module(ESTIMATOR_MODULES[name]), name)
-
-
 def _estimator_parts(model: Any) -> dict[str, Any]:
     return {
         "class": type(model).__name__,
@@ -86,7 +74,7 @@ def _estimator_parts(model: Any) -> dict[str, Any]:
 def _estimator_from(parts: dict[str, Any], version: int) -> Any:
     from sklearn import config_context
 
-    model = _estimator_type(parts["class"])(**parts["parameters"])
+    model = estimator_type(parts["class"])(**parts["parameters"])
     if version == 1:  # the same attributes as in its pickles
         model.__setstate__(parts["fitted"] | parts["parameters"])
         if not set(vars(model)) <= {*model.get_params(deep=False), "_fitted"}:
