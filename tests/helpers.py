@@ -1,17 +1,22 @@
 """Data and comparisons that several test files share."""
 
+import io
 import os
 import subprocess
 import sys
+from itertools import count
 from pathlib import Path
 
 import numpy as np
+import scipy.sparse
 
 import birch
+from birch._core.base.runtime import fail_allocation
 
 ROOT = Path(__file__).parents[1]
 DISTANCES = ("euclidean", "manhattan", "intercluster", "intracluster", "variance")
 ABSORPTIONS = ("balanced", "radius", "diameter", "euclidean", "intercluster", "variance")
+TEXT_WIDTH = 2048  # from which sparse rows stay sparse
 COVARIANCES = ("spherical", "diag", "full")
 
 
@@ -29,6 +34,31 @@ def separated(n, d, k, seed=0):
     return rng.standard_normal((n, d)) + 30 * y[:, None] * np.resize([1, -1], d) / np.sqrt(d), y
 
 
+def families(n, n_bits, k, density=0.05, seed=0):
+    """Each row keeps four in five of its family's bits, and gains a few others."""
+    rng = np.random.default_rng(seed)
+    y, parents = rng.integers(k, size=n), rng.random((k, n_bits)) < density
+    chances = rng.random((n, n_bits), dtype=np.float32)
+    return np.where(parents[y], chances < 0.8, chances < density / 10), y
+
+
+def isim(rows):
+    counts = rows.sum(axis=0, dtype=float)
+    common, apart = np.sum(counts * (counts - 1)) / 2, np.sum(counts * (len(rows) - counts))
+    return common / (common + apart) if common + apart else 1
+
+
+def texts(n, k, seed=0, length=16):
+    """Return counts of words, of which three in four are their topic's own, and the topics."""
+    rng = np.random.default_rng(seed)
+    y, own = rng.integers(k, size=n), rng.integers(TEXT_WIDTH, size=(k, 24))
+    words = own[y[:, None], rng.integers(24, size=(n, length))]
+    words[:, ::4] = rng.integers(TEXT_WIDTH, size=(n, length // 4))
+    starts = np.arange(n + 1, dtype="i") * length  # a repeated word is stored twice
+    cells = np.ones(n * length), words.ravel().astype("i"), starts
+    return scipy.sparse.csr_array(cells, (n, TEXT_WIDTH)), y
+
+
 def tree_of(X, sample_weight=None, **options):
     tree = birch.CFTree(X.shape[1], **options)
     tree.insert(X, sample_weight)
@@ -38,11 +68,17 @@ def tree_of(X, sample_weight=None, **options):
 def fingerprint(tree):
     """Equal for two trees only if they are the same, bit for bit."""
     features = [node.features for level in tree.levels() for node in level] + [tree.outliers()]
+    names = ("centroids", "similarities") if tree.metric == "tanimoto" else ("means", "covariances")
     return (
         tree.threshold,
         tree.n_samples,
-        [(f.weights.tobytes(), f.means.tobytes(), f.covariances.tobytes()) for f in features],
+        [[getattr(f, name).tobytes() for name in ("weights", *names)] for f in features],
     )
+
+
+def reloaded(model, resumable=False):
+    birch.save(model, file := io.BytesIO(), resumable)
+    return birch.load(io.BytesIO(file.getvalue()))
 
 
 def held(tree):
@@ -62,6 +98,24 @@ def estimator(name, k, **options):
 
 def centres(model):
     return model.means_ if isinstance(model, birch.BirchGaussianMixture) else model.cluster_centers_
+
+
+def each_failure(prepare, act):
+    """Fail the first allocation of `act`, then the second, and so on. Yield (subject, raised)."""
+    for nth in count(1):
+        subject = prepare()
+        fail_allocation(nth)
+        try:
+            act(subject)
+            has_raised = False
+        except MemoryError:
+            has_raised = True
+        finally:
+            not_reached = fail_allocation(0)
+        if not_reached:
+            assert nth > 1
+            return
+        yield subject, has_raised
 
 
 def run(*command, cwd, check=True, **variables):

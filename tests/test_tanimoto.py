@@ -3,7 +3,6 @@
 import copy
 import io
 import pickle
-from itertools import count
 
 import dask.array as da
 import numpy as np
@@ -11,26 +10,12 @@ import pandas as pd
 import polars as pl
 import pytest
 import scipy.sparse
+from helpers import each_failure, families, isim
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import adjusted_rand_score as ari
 
 import birch
 from birch import BirchTanimoto, CFTree
-from birch._core.base.runtime import fail_allocation
-
-
-def families(n, n_bits, k, density=0.05, seed=0):
-    """Each row keeps four in five of its family's bits, and gains a few others."""
-    rng = np.random.default_rng(seed)
-    y, parents = rng.integers(k, size=n), rng.random((k, n_bits)) < density
-    chances = rng.random((n, n_bits), dtype=np.float32)
-    return np.where(parents[y], chances < 0.8, chances < density / 10), y
-
-
-def isim(rows):
-    counts = rows.sum(axis=0, dtype=float)
-    common, apart = np.sum(counts * (counts - 1)) / 2, np.sum(counts * (len(rows) - counts))
-    return common / (common + apart) if common + apart else 1
 
 
 def similarities(X, centroids):
@@ -158,6 +143,12 @@ def test_merged_trees_and_dask_keep_the_bound_and_the_families():
         assert ari(Y, birch.dask.predict(model, rows).compute()) > 0.95
 
 
+@pytest.mark.parametrize("packed", [False, np.False_, True, "auto"])
+def test_packed_says_how_wide_the_rows_of_a_given_tree_are(packed):
+    model = BirchTanimoto(packed=packed).fit_tree(BirchTanimoto().fit(X[:50]).tree_)
+    assert model.n_features_in_ == (64 if packed else 512)
+
+
 def test_representatives_and_describe():
     model = BirchTanimoto(0.35).fit(X)
     table, labels = similarities(X, model.cluster_centers_), model.predict(X)
@@ -217,22 +208,18 @@ def test_counts_that_rows_cannot_have_are_refused():
 
 
 def test_any_failed_allocation_leaves_a_valid_tree():
+    def prepare():
+        return CFTree(512, metric="tanimoto", threshold=0.4, max_subclusters=40, n_threads=1)
+
+    def act(tree):
+        tree.insert(PACKED[:100])
+        tree.merge(other)
+
     other = BirchTanimoto(0.6, n_threads=1).fit(X[:60]).tree_
-    for nth in count(1):
-        tree = CFTree(512, metric="tanimoto", threshold=0.4, max_subclusters=40, n_threads=1)
-        fail_allocation(nth)
-        try:
-            tree.insert(PACKED[:100])
-            tree.merge(other)
-        except MemoryError:
-            pass
-        finally:
-            not_reached = fail_allocation(0)
+    for tree, _ in each_failure(prepare, act):
         tree.insert(PACKED[100:140])
         assert tree.subclusters().weights.sum() == tree.n_samples
         tree.validate()
-        if not_reached:
-            return
 
 
 def test_a_single_row_costs_little_more_than_its_bits():

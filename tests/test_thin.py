@@ -3,29 +3,18 @@
 import pickle
 import tracemalloc
 
+import dask.array as da
 import numpy as np
 import pytest
 import scipy.sparse
-from helpers import fingerprint, tree_of
+from helpers import TEXT_WIDTH as WIDTH
+from helpers import fingerprint, texts, tree_of
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.cluster import DBSCAN, KMeans
 from sklearn.metrics import adjusted_rand_score
 
 import birch
 from birch._summary import thin
-
-WIDTH = 2048
-
-
-def texts(n, k, seed=0, length=16):
-    """Return counts of words, of which three in four are their topic's own, and the topics."""
-    rng = np.random.default_rng(seed)
-    y, own = rng.integers(k, size=n), rng.integers(WIDTH, size=(k, 24))
-    words = own[y[:, None], rng.integers(24, size=(n, length))]
-    words[:, ::4] = rng.integers(WIDTH, size=(n, length // 4))
-    starts = np.arange(n + 1, dtype="i") * length  # a repeated word is stored twice
-    cells = np.ones(n * length), words.ravel().astype("i"), starts
-    return scipy.sparse.csr_array(cells, (n, WIDTH)), y
 
 
 def with_offset_column(X):
@@ -111,6 +100,14 @@ def test_a_bad_row_is_named_and_changes_nothing(value, message):
     with pytest.raises(ValueError, match=message):
         tree.insert(X)
     assert tree.n_samples == 700
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_a_partition_may_have_no_rows(metric):
+    X = texts(600, 3)[0]
+    rows = da.from_array(scipy.sparse.csr_matrix(X), chunks=((400, 0, 200), WIDTH), asarray=False)
+    model = birch.dask.fit(birch.Birch(metric=metric, refine_passes=2), rows)
+    assert_array_equal(birch.dask.predict(model, rows).compute(), model.predict(X))
 
 
 def test_no_rows_are_made_dense(monkeypatch):

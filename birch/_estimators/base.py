@@ -88,8 +88,9 @@ class TreeEstimator(BaseEstimator, Generic[M]):
                 f"{' or '.join(self._metrics)}, not {tree.metric}."
             )
         with self._lock():
+            method = self._checked_method()
             fit: Fit[M] = Fit(tree.copy(), self._columns_of(tree))
-            self._fitted = fit.clustered(self._checked_method(), self._threads)
+            self._fitted = fit.clustered(method, self._threads)
         return self
 
     def _columns_of(self, tree: CFTree) -> Columns:
@@ -109,7 +110,7 @@ class TreeEstimator(BaseEstimator, Generic[M]):
                 is_new = fit.anchor is not None and fit.anchor.method != repr(method)
                 self._fitted = (Fit.clustered if is_new else updated)(fit, method, self._threads)
                 return self
-            source = self._open_to_learn(X, sample_weight, self.compute_labels)
+            source = self._open_to_learn(X, sample_weight, method, self.compute_labels)
             if fit is None:
                 tree = new_tree(method, self._tree_options(), source.rows)
                 fit = Fit(tree, source.columns)
@@ -199,7 +200,7 @@ class TreeEstimator(BaseEstimator, Generic[M]):
     def _fit_array(self, X: Any, sample_weight: Any, compute_labels: bool) -> Fit[M]:
         with self._lock():
             method = self._checked_method()
-            source = self._open_to_learn(X, sample_weight, compute_labels)
+            source = self._open_to_learn(X, sample_weight, method, compute_labels)
             fit = fit_source(source, method, self._tree_options(), self._threads)
             self._fitted = fit = source.apply(fit.labelled, "labels") if compute_labels else fit
             return fit
@@ -234,8 +235,12 @@ class TreeEstimator(BaseEstimator, Generic[M]):
             rows.refuse_sparse(type(self).__name__)
         return ArraySource(rows, self.verbose)
 
-    def _open_to_learn(self, X: Any, sample_weight: Any, compute_labels: bool) -> ArraySource:
-        return self._open(X, sample_weight)
+    def _open_to_learn(
+        self, X: Any, sample_weight: Any, method: Method, compute_labels: bool
+    ) -> ArraySource:
+        source = self._open(X, sample_weight)
+        source.rows.wants_subclusters = compute_labels and method.shows_the_tree
+        return source
 
     def _lock(self) -> threading.RLock:
         return _locks.get(self) or _locks.setdefault(self, threading.RLock())

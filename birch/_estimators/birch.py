@@ -8,11 +8,7 @@ from birch._cluster.agglomerative import Agglomeration
 from birch._cluster.labelling import CentreModel
 from birch._estimators.anomalies import outlier_scores
 from birch._estimators.centres import CentreEstimator
-from birch._input.sources import ArraySource
 from birch._summary.features import ClusterFeatures
-
-# Among narrower rows a search is quick, and on a lattice two centres might coincide.
-_FEWEST_FEATURES_TO_RECALL = 33
 
 
 class Birch(CentreEstimator):
@@ -149,13 +145,6 @@ merge_refinement, delay_split, outlier_weight_ratio, half_life, n_threads
         scores are finite.
         """
         return self._ask(outlier_scores, X)
-
-    def _open_to_learn(self, X: Any, sample_weight: Any, compute_labels: bool) -> ArraySource:
-        source = self._open(X, sample_weight)
-        is_wide = source.rows.n_features >= _FEWEST_FEATURES_TO_RECALL
-        if compute_labels and is_wide and sample_weight is None and self.n_clusters is None:
-            source.rows.joined = np.empty(source.rows.n_rows, np.int64)
-        return source
 
     def _landmarks(self, model: CentreModel) -> np.ndarray:
         return model.subcluster_means

@@ -11,7 +11,6 @@ from birch._estimators.describing import describe_fingerprints
 from birch._estimators.members import MembersMixin
 from birch._estimators.partitions import PartitionEstimator
 from birch._input.columns import Columns
-from birch._input.sources import ArraySource
 from birch._summary.tree import CFTree
 
 
@@ -119,13 +118,8 @@ class BirchTanimoto(MembersMixin, PartitionEstimator[Fingerprints]):
         return fixed | {name: getattr(self, name) for name in own}
 
     def _columns_of(self, tree: CFTree) -> Columns:
-        is_packed = self.packed is not False and tree.n_features % 8 == 0
+        is_packed = bool(self.packed) and tree.n_features % 8 == 0  # "auto" is true
         return Columns(tree.n_features // (8 if is_packed else 1), None, False)
-
-    def _open_to_learn(self, X: Any, sample_weight: Any, compute_labels: bool) -> ArraySource:
-        source = self._open(X, sample_weight)
-        source.rows.joined = np.empty(source.rows.n_rows, np.int64) if compute_labels else None
-        return source
 
     def _shown(self, features: Any) -> Any:
         return features

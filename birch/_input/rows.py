@@ -1,5 +1,6 @@
 """The one place that reads users' data, a chunk at a time, into rows that the core can take."""
 
+import math
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from numbers import Real
@@ -29,8 +30,16 @@ _ONLY_BITS = "unpacked bits are 0 or 1. If these are packed, set packed=True fro
 
 class Chunk(NamedTuple):
     span: slice  # of the source's rows
-    X: Any  # a C-ordered array of float32 or float64, unless it comes from `thin_chunks`
+    X: Any  # a C-ordered array of float32 or float64 or, from `thin_chunks`, a CSR array
     weights: np.ndarray | None
+
+    @property
+    def is_thin(self) -> bool:
+        return not isinstance(self.X, np.ndarray)
+
+    def dense(self, indices: np.ndarray) -> np.ndarray:
+        """Return a copy of some of the rows as an array."""
+        return self.X[indices].toarray() if self.is_thin else self.X.take(indices, axis=0)
 
 
 class Rows:
@@ -48,7 +57,8 @@ class Rows:
         self.n_threads = n_threads
         self.name = "X"  # in messages
         self.metric = "euclidean"  # under the others, chunks hold points on the sphere, or words
-        self.joined: np.ndarray | None = None  # if set, a tree writes each row's subcluster
+        self.wants_subclusters = False  # as labels, which a tree may then note in `joined`
+        self.joined: np.ndarray | None = None  # the subcluster that each row has joined
         self.is_checked = False
         self.listeners: list[Callable[[Chunk], Any]] = []
         self._weights = None if sample_weight is None else _open_weights(sample_weight, self.n_rows)
@@ -80,6 +90,10 @@ class Rows:
     def like_source(self, columns: dict[str, np.ndarray]) -> Any:
         """Return the columns as a frame of the rows' own library, or else as they are."""
         return self._source.frame_of(columns)
+
+    @property
+    def is_weighted(self) -> bool:
+        return self._weights is not None
 
     @property
     def is_sparse(self) -> bool:
@@ -145,8 +159,13 @@ class Rows:
         for start in range(0, self.n_rows, chunk_rows):
             yield slice(start, min(start + chunk_rows, self.n_rows))
 
+    def _weighted_spans(self, chunk_rows: int) -> Iterator[tuple[slice, np.ndarray | None]]:
+        read = self._weights.reader() if self._weights else None
+        for span in self._spans(chunk_rows):
+            yield span, self._read_weights(read, span) if read else None
+
     def _scan_bits(self, chunk_rows: int) -> Iterator[Chunk]:
-        if self._weights is not None:
+        if self.is_weighted:
             raise ValueError("sample_weight means nothing for bits: each row counts once.")
         read, is_packed = self._source.bit_reader(), self.metric == bits.PACKED
         for span in self._spans(chunk_rows):
@@ -163,39 +182,40 @@ class Rows:
             yield from self._scan_bits(chunk_rows)
             return
         read = self._source.reader()
-        read_weights = self._weights.reader() if self._weights else None
-        for span in self._spans(chunk_rows):
-            weights = self._read_weights(read_weights, span) if read_weights else None
+        for span, weights in self._weighted_spans(chunk_rows):
             chunk = Chunk(span, self._read(read, span), weights)
             if not (self.is_checked and self.is_steady):
                 self._check_values(chunk)
+                self._check_weights(chunk)
             yield chunk if self.metric == "euclidean" else self._on_sphere(chunk)
         self.is_checked = True
 
     def _scan_thin(self) -> Iterator[Chunk]:
         assert isinstance(self._source, Sparse)
-        read_weights = self._weights.reader() if self._weights else None
-        n_chunks = -(-self.n_rows // _THIN_CHUNK_ROWS)
-        for span in self._spans(-(-self.n_rows // n_chunks)):
-            weights = self._read_weights(read_weights, span) if read_weights else None
-            X = self._source.stored(span)
-            owners, peaks = (
-                np.repeat(np.arange(X.shape[0]), np.diff(X.indptr)),
-                np.zeros(X.shape[0]),
-            )
-            with np.errstate(invalid="ignore"):
-                np.maximum.at(peaks, owners, np.abs(X.data))
-            is_bad = ~(peaks <= LARGEST_VALUE) | ((peaks == 0) & (self.metric == "cosine"))
-            for row in np.flatnonzero(is_bad)[:1].tolist():  # made dense, it names its fault
-                bad = Chunk(slice(span.start + row, None), X[[row]].toarray(), None)
-                self._check_values(bad)
-                self._on_sphere(bad)
-            self._check_weights(Chunk(span, X, weights))
-            if self.metric == "cosine":
-                X.data = X.data / peaks[owners]
-                X.data /= np.sqrt(np.bincount(owners, np.square(X.data)))[owners]
-            yield Chunk(span, X, weights)
+        n_rows = max(self.n_rows, 1)  # a partition may have none
+        even_rows = math.ceil(n_rows / math.ceil(n_rows / _THIN_CHUNK_ROWS))
+        for span, weights in self._weighted_spans(even_rows):
+            chunk = Chunk(span, self._source.stored(span), weights)
+            if not self.is_checked:  # the matrix is in memory, unlike some weights
+                self._check_thin_values(chunk)
+            self._check_weights(chunk)
+            yield self._thin_on_sphere(chunk) if self.metric == "cosine" else chunk
         self.is_checked = True
+
+    def _check_thin_values(self, chunk: Chunk) -> None:
+        if (cell := find_bad_row(chunk.X.data.reshape(-1, 1), self.n_threads)) >= 0:
+            row = int(np.searchsorted(chunk.X.indptr, cell, side="right")) - 1
+            self._check_values(_dense_row(chunk, row))
+
+    def _thin_on_sphere(self, chunk: Chunk) -> Chunk:
+        X, peaks = chunk.X, np.zeros(chunk.X.shape[0])
+        owners = np.repeat(np.arange(len(peaks)), np.diff(X.indptr))
+        np.maximum.at(peaks, owners, np.abs(X.data))
+        if not peaks.all():
+            self._on_sphere(_dense_row(chunk, int(peaks.argmin())))
+        X.data = X.data / peaks[owners]  # first, so that no square overflows or vanishes
+        X.data /= np.sqrt(np.bincount(owners, np.square(X.data)))[owners]
+        return chunk
 
     def _on_sphere(self, chunk: Chunk) -> Chunk:
         points, row = points_of(chunk.X, self.metric, self.n_threads)
@@ -239,7 +259,6 @@ class Rows:
             raise ValueError(
                 f"{self.name} contains {value:g} at {place}; the limit is ±{LARGEST_VALUE:g}."
             )
-        self._check_weights(chunk)
 
     def _check_weights(self, chunk: Chunk) -> None:
         if chunk.weights is not None and (row := find_bad_weight(chunk.weights)) >= 0:
@@ -254,6 +273,12 @@ class Rows:
 
     def _weight_place(self, row: int) -> str:
         return f"row {row} of {self.name}"
+
+
+def _dense_row(chunk: Chunk, row: int) -> Chunk:
+    """Return one thin row in the form in which the checks can name its fault."""
+    start = chunk.span.start + row
+    return Chunk(slice(start, start + 1), chunk.dense(np.array([row])), None)
 
 
 def _open(X: Any, name: str) -> Source:

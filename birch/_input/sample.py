@@ -73,9 +73,8 @@ class Sample:
     def _take(self, occupants: np.ndarray, chunk: Chunk) -> None:
         places = np.flatnonzero((chunk.span.start <= occupants) & (occupants < chunk.span.stop))
         taken = occupants[places] - chunk.span.start
-        is_dense = isinstance(chunk.X, np.ndarray)
-        self.is_thin |= not is_dense
-        self._X[places] = chunk.X.take(taken, axis=0) if is_dense else chunk.X[taken].toarray()
+        self.is_thin |= chunk.is_thin
+        self._X[places] = chunk.dense(taken)
         self._weights[places] = 1 if chunk.weights is None else chunk.weights[taken]
 
     @classmethod

@@ -12,13 +12,13 @@ from birch._input.rows import Rows, as_matrix
 from birch._summary.table import FeatureTable
 
 COVARIANCES = tuple(COVARIANCE_CODES)
-_MEAN = 2  # the first column of the mean, after the weight and the scalar S
+MEAN_COLUMN = 2  # the first of the mean, after the weight and the scalar S
 _ROUNDING = 1e-4  # what float32 sums may have done to a correlation, with room to spare
 
 
 def table_width(n_features: int, covariance: str) -> int:
     scatter = {"spherical": 0, "diag": n_features, "full": n_features**2}[covariance]
-    return _MEAN + n_features + scatter
+    return MEAN_COLUMN + n_features + scatter
 
 
 def check_table(table: Any, n_features: int, covariance: str) -> np.ndarray:
@@ -91,7 +91,7 @@ class ClusterFeatures(FeatureTable):
         table = np.column_stack([np.asarray(weights, np.float64), trace, means, *scatter])
         self._table = check_table(table, d, self.covariance)
         if self.covariance == "full":
-            self._table[:, _MEAN + d :] = _check_matrices(sse).reshape(n, -1)
+            self._table[:, MEAN_COLUMN + d :] = _check_matrices(sse).reshape(n, -1)
 
     @classmethod
     def _wrap(
@@ -104,7 +104,7 @@ class ClusterFeatures(FeatureTable):
 
     @classmethod
     def _of_spherical(cls, table: np.ndarray) -> Self:
-        return cls._wrap(table, table.shape[1] - _MEAN, "spherical")
+        return cls._wrap(table, table.shape[1] - MEAN_COLUMN, "spherical")
 
     @classmethod
     def _zeros(cls, count: int, n_features: int, covariance: str) -> Self:
@@ -176,7 +176,7 @@ class ClusterFeatures(FeatureTable):
 
     @property
     def _points(self) -> np.ndarray:
-        return self._table[:, _MEAN : _MEAN + self._width]
+        return self._table[:, MEAN_COLUMN : MEAN_COLUMN + self._width]
 
     @property
     def sse(self) -> np.ndarray:
@@ -217,7 +217,7 @@ class ClusterFeatures(FeatureTable):
         d = self._width
         if self.covariance == "spherical":
             return self._table[:, 1] / self.weights / d
-        flat = self._table[:, _MEAN + d :] / self.weights[:, None]
+        flat = self._table[:, MEAN_COLUMN + d :] / self.weights[:, None]
         return flat if self.covariance == "diag" else flat.reshape(-1, d, d)
 
     @property
@@ -291,8 +291,8 @@ class ClusterFeatures(FeatureTable):
         if factor == 1:
             return self
         table = self._table * factor
-        table[:, _MEAN : _MEAN + self._width] = self._points
+        table[:, MEAN_COLUMN : MEAN_COLUMN + self._width] = self._points
         return self._like(table)
 
     def _spherical(self) -> Self:
-        return self._of_spherical(np.ascontiguousarray(self._table[:, : _MEAN + self._width]))
+        return self._of_spherical(np.ascontiguousarray(self._table[:, : MEAN_COLUMN + self._width]))

@@ -4,9 +4,12 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
+
 from birch._core.bindings.py_tree import TreeHandle
 from birch._input.rows import Rows
 from birch._summary import thin
+from birch._summary.features import MEAN_COLUMN
 from birch._summary.options import create_handle
 
 _ROWS_PER_POOL = 2  # at least, or pooling would spare the tree little
@@ -26,21 +29,25 @@ class Feeder(NamedTuple):
 
     def chunk_rows(self, rows: Rows) -> int:
         # Whole blocks go into the tree without being copied.
-        return rows.chunk_rows(self.plan["width"] - 2, self.plan["block_rows"])
+        return rows.chunk_rows(self.plan["width"] - MEAN_COLUMN, self.plan["block_rows"])
 
-    def feed(self, rows: Rows, pauses: Pauses | None, can_follow_rows: bool) -> None:
+    def feed(self, rows: Rows, pauses: Pauses | None, notes_joined: bool) -> None:
         if self._pools(rows):
             self._feed_pools(rows, pauses)
-        elif rows.joined is None or not can_follow_rows:
-            self._feed_chunks(rows, pauses)
+        elif notes_joined:
+            rows.joined = self._feed_with_journal(rows, pauses)
         else:
-            self.handle.open_journal(rows.joined)
-            is_whole = False
-            try:
-                self._feed_chunks(rows, pauses)
-                is_whole = True
-            finally:
-                self.handle.close_journal(is_whole)
+            self._feed_chunks(rows, pauses)
+
+    def _feed_with_journal(self, rows: Rows, pauses: Pauses | None) -> np.ndarray:
+        joined, is_whole = np.empty(rows.n_rows, np.int64), False
+        self.handle.open_journal(joined)
+        try:
+            self._feed_chunks(rows, pauses)
+            is_whole = True
+        finally:
+            self.handle.close_journal(is_whole)
+        return joined
 
     def _feed_chunks(self, rows: Rows, pauses: Pauses | None) -> None:
         for _, X, weights in rows.chunks(self.chunk_rows(rows)):
@@ -62,11 +69,12 @@ class Feeder(NamedTuple):
 
     def _feed_pools(self, rows: Rows, pauses: Pauses | None) -> None:
         for _, X, weights in rows.thin_chunks():
-            n_rows, part = X.shape[0], create_handle(self.parameters)
+            n_rows = X.shape[0]
             count = min(self.plan["max_entries"], n_rows // _ROWS_PER_POOL)
             if (pools := thin.pooled(X, weights, count)) is None:
                 self._feed_chunks(Rows(X, weights, rows.n_threads), pauses)
                 continue
+            part = create_handle(self.parameters)
             part.insert_entries(pools._table, n_rows)
             is_due = pauses is not None and pauses.rows_left(self.handle.n_samples) <= n_rows
             (self.handle.merge if self.handle.n_samples else self.handle.swap)(part)

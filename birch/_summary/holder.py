@@ -17,6 +17,8 @@ from birch._summary.nodes import Node
 from birch._summary.options import parameters_of
 
 _SMALL_TREE_VALUES = 1 << 20
+# Among narrower rows a search is quick, and on a lattice two centres might coincide.
+_FEWEST_FEATURES_TO_RECALL = 33
 
 
 class Holder:
@@ -67,7 +69,17 @@ class Holder:
     def _insert(self, rows: Rows, pauses: Pauses | None = None) -> None:
         self._accept(rows)
         self._forget_snapshot()
-        self._feeder.feed(rows, pauses, self._is_numbered or self._has_bits)
+        self._feeder.feed(rows, pauses, rows.wants_subclusters and self._recalls(rows))
+
+    def _recalls(self, rows: Rows) -> bool:
+        """Whether the entries that these rows join will be of use in labelling them.
+
+        For bits they are the labels. Otherwise they spare searches, if the rows are all there are.
+        """
+        if self._has_bits:
+            return True
+        is_wide = rows.n_features >= _FEWEST_FEATURES_TO_RECALL
+        return is_wide and not rows.is_weighted and self._is_numbered and not self._handle.n_samples
 
     @contextmanager
     def _undone_on(self, *errors: type[BaseException], rows: Rows | None = None) -> Iterator[None]:
