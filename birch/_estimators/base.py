@@ -5,8 +5,10 @@ step when it succeeds. So an error changes nothing, and other threads never see 
 """
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import fields, replace
+from functools import cache
 from typing import Any, ClassVar, Generic, Self, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -32,6 +34,11 @@ Result = TypeVar("Result")
 
 # Kept outside the estimators, whose __init__ may store nothing but parameters.
 _locks: WeakKeyDictionary[BaseEstimator, threading.RLock] = WeakKeyDictionary()
+
+
+@cache
+def _field_names(method_type: Any) -> tuple[str, ...]:
+    return tuple(field.name for field in fields(method_type))
 
 
 class TreeEstimator(BaseEstimator, Generic[M]):
@@ -213,7 +220,7 @@ class TreeEstimator(BaseEstimator, Generic[M]):
 
     def _method(self) -> Method:
         kind = self._method_type
-        return kind(**{field.name: getattr(self, field.name) for field in fields(kind)})
+        return kind(**{name: getattr(self, name) for name in _field_names(kind)})
 
     def _checked_method(self) -> Method:
         _checks.flag("compute_labels", self.compute_labels)

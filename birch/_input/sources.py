@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from tqdm.auto import tqdm
@@ -51,16 +50,19 @@ def with_progress(
     parts: Iterable[Rows], purpose: str | None, n_rows: int | None = None
 ) -> Iterator[Rows]:
     """Pass the parts on for one reading, under a progress bar if there is a purpose to show."""
-    with ExitStack() as stack:
-        listeners: list[Callable[[Chunk], Any]] = []
-        if purpose:
-            bar = stack.enter_context(
-                tqdm(desc=purpose, total=n_rows, unit=" rows", unit_scale=True)
-            )
-            listeners.append(lambda chunk: bar.update(chunk.X.shape[0]))
-        for rows in parts:
-            rows.listeners = list(listeners)
-            yield rows
+    return _under_bar(parts, purpose, n_rows) if purpose else _heard_by(parts)
+
+
+def _under_bar(parts: Iterable[Rows], purpose: str, n_rows: int | None) -> Iterator[Rows]:
+    with tqdm(desc=purpose, total=n_rows, unit=" rows", unit_scale=True) as bar:
+        yield from _heard_by(parts, lambda chunk: bar.update(chunk.X.shape[0]))
+
+
+def _heard_by(parts: Iterable[Rows], *listeners: Callable[[Chunk], Any]) -> Iterator[Rows]:
+    """The listeners of an earlier reading are dropped."""
+    for rows in parts:
+        rows.listeners = list(listeners)
+        yield rows
 
 
 class ArraySource:

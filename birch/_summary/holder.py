@@ -32,8 +32,8 @@ class Holder:
         self._seen_levels: list[list[Node]] = []
         self._told_threshold = told_threshold
         self._plan = handle.plan
-        self._n_threads = handle.options["n_threads"]
         self._parameters = parameters_of(handle)
+        self._n_threads = self._parameters["n_threads"] or 0
         self._shown_metric = self._parameters["metric"]
         self._has_bits = self._shown_metric == "tanimoto"
         self._feeder = Feeder(handle, self._plan, self._parameters)
@@ -47,13 +47,14 @@ class Holder:
     def _insert_all_or_none(self, rows: Rows, pauses: Pauses | None = None) -> None:
         self._accept(rows)
         with self._lock:
-            if self._handle.n_samples == 0:  # then undoing is cheaper than reading twice
+            if rows.n_rows <= self._feeder.chunk_rows(rows):  # one chunk is checked as a whole
+                self._insert(rows, pauses)
+            elif self._handle.n_samples == 0:  # then undoing is cheaper than reading twice
                 with self._undone_on(ValueError, TypeError):
                     self._insert(rows, pauses)
-                return
-            if rows.n_rows > self._feeder.chunk_rows(rows):
+            else:
                 rows.check()
-            self._insert(rows, pauses)
+                self._insert(rows, pauses)
 
     def _reading(self, n_columns: int) -> str:
         """Return what `Rows.metric` is for rows so wide."""

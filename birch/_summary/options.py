@@ -1,7 +1,7 @@
 """The one table of the tree's options: how each is checked, and how it crosses to the core."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from birch import _checks
 from birch._core.bindings import py_arrays, py_tree
@@ -10,26 +10,22 @@ DEFAULT_SUBCLUSTERS = py_tree.DEFAULT_BUDGET
 _AUTO = py_tree.AUTO_CODE
 
 
-class Option(NamedTuple):
+class Option:
     """What a parameter may be: a word, for which the core has a code, or what ``check`` passes."""
 
-    check: Callable[[str, Any], Any] | None
-    words: Mapping[Any, int]
+    def __init__(self, check: Callable[[str, Any], Any] | None, codes: Mapping[Any, int]) -> None:
+        self.check, self.codes = check, codes
+        self.words = {code: word for word, code in codes.items()}
 
     def encode(self, name: str, value: Any) -> Any:
+        if (value is None or isinstance(value, str)) and value in self.codes:
+            return self.codes[value]
         if self.check is None:
-            return self.words[_checks.choice(name, value, self.words)]
-        if isinstance(value, str | None) and value in self.words:
-            return self.words[value]
+            return self.codes[_checks.choice(name, value, self.codes)]
         return self.check(name, value)
 
     def decode(self, code: Any) -> Any:
-        if self.check is _checks.flag:
-            return bool(code)
-        for word, known in self.words.items():
-            if known == code:
-                return word
-        return code
+        return bool(code) if self.check is _checks.flag else self.words.get(code, code)
 
 
 TREE_OPTIONS: Mapping[str, Option] = {
