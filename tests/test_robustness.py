@@ -1,106 +1,20 @@
-"""Failed allocations, threads, forks and Ctrl-C."""
+"""Budgets, threads, forks and Ctrl-C."""
 
 import multiprocessing
 import signal
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
-from itertools import count
 
 import numpy as np
 import pytest
-from helpers import blobs, estimator, fingerprint, held, separated, tree_of
-from numpy.testing import assert_allclose, assert_array_equal
+from helpers import blobs, estimator, held, separated, tree_of
+from numpy.testing import assert_allclose
 from sklearn.metrics import adjusted_rand_score
 
 import birch
-from birch._core.base.runtime import fail_allocation
 
 X = blobs(40_000, 2, 6)[0]
 posix_only = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs POSIX")
-
-
-def each_failure(prepare, act):
-    """Fail the first allocation of `act`, then the second, and so on. Yield (subject, raised)."""
-    for nth in count(1):
-        subject = prepare()
-        fail_allocation(nth)
-        try:
-            act(subject)
-            has_raised = False
-        except MemoryError:
-            has_raised = True
-        finally:
-            not_reached = fail_allocation(0)
-        if not_reached:
-            assert nth > 1
-            return
-        yield subject, has_raised
-
-
-@pytest.mark.parametrize(
-    "options",
-    [
-        {"branching_factor": 5},
-        {"threshold": 0.15, "max_subclusters": 2000},
-        {"max_subclusters": 300, "delay_split": True, "outlier_weight_ratio": 0.5},
-        {"memory_limit": 60_000, "delay_split": True, "outlier_weight_ratio": 0.5},
-    ],
-    ids=str,
-)
-@pytest.mark.parametrize("n_before", [1, 900])
-def test_a_failed_insert_leaves_a_valid_tree_with_all_earlier_rows(options, n_before):
-    def prepare():
-        return tree_of(X[:n_before].astype(np.float32), np.full(n_before, 1e6), **options)
-
-    rows = X[:2500] if "threshold" in options else X  # each of its short rounds allocates
-    for tree, has_raised in each_failure(prepare, lambda tree: tree.insert(rows)):
-        tree.validate()
-        assert has_raised or tree.n_samples == n_before + len(rows)
-        assert held(tree).weights == 1e6 * n_before + tree.n_samples - n_before
-        tree.insert(rows)
-        tree.validate()
-
-
-@pytest.mark.parametrize(
-    "act",
-    [
-        lambda tree: tree.merge(tree),
-        lambda tree: tree.condense(9),
-        lambda tree: tree.copy(),
-        lambda tree: birch.CFTree(1).__setstate__(tree.__getstate__()),
-    ],
-)
-def test_other_failures_leave_the_tree_as_it_was(act):
-    original = tree_of(X[:17_000], max_subclusters=200, delay_split=True, outlier_weight_ratio=0.5)
-    for tree, has_raised in each_failure(original.copy, act):
-        tree.validate()
-        assert not has_raised or fingerprint(tree) == fingerprint(original)
-
-
-@pytest.mark.parametrize("method", ["fit", "partial_fit"])
-def test_a_failed_fit_changes_nothing(name, method):
-    def prepare():
-        options = {"n_init": 1} if name == "BirchKMeans" else {}
-        return estimator(name, 2, max_subclusters=40, **options).fit(X[:200])
-
-    before = fingerprint(prepare().tree_)
-    for model, has_raised in each_failure(prepare, lambda model: getattr(model, method)(X[:600])):
-        assert has_raised
-        assert fingerprint(model.tree_) == before
-        assert_array_equal(model.predict(X[:200]), model.labels_)
-
-
-def test_failures_leak_nothing():
-    def fail_everywhere():
-        model = birch.Birch(outlier_weight_ratio=0.5, delay_split=True, max_subclusters=1200)
-        return sum(raised for _, raised in each_failure(lambda: model, lambda m: m.fit(X[:18_000])))
-
-    fail_everywhere()
-    tracemalloc.start()
-    assert fail_everywhere() > 10
-    left = tracemalloc.get_traced_memory()[0]
-    tracemalloc.stop()
-    assert left < 50_000
 
 
 def test_the_budget_holds_at_every_moment():

@@ -135,7 +135,7 @@ class TreeEstimator(BaseEstimator, Generic[M]):
             return source.apply(clustered.labelled, "labels")
 
         if self.compute_labels and tree._is_small:  # so it can be copied, to undo an error
-            with tree._undone_on(BaseException, rows=source.rows):
+            with self._kept_on_error(), tree._undone_on(BaseException, rows=source.rows):
                 source.apply(lambda rows: tree._insert(rows, pauses), "tree")
                 self._fitted = labelled()
             return
@@ -147,6 +147,22 @@ class TreeEstimator(BaseEstimator, Generic[M]):
         if self.compute_labels:
             self._fitted = labelled()
 
+    @contextmanager
+    def _kept_on_error(self) -> Iterator[None]:
+        """Let the fit stand for its tree again, after a change that failed and left no mark."""
+        fit = self._fitted
+        was_current = fit is not None and fit.is_current
+        try:
+            yield
+        except BaseException:
+            if fit is not None:
+                model: Any = fit.model
+                if was_current and not fit.is_current:  # even the attempt counts as a revision
+                    model = replace(model, revision=fit.tree._handle.revision)
+                # The checkpoint may have seen rows that are gone.
+                self._fitted = replace(fit, model=model, checkpoint=None)
+            raise
+
     def fade(self, factor: float) -> Self:
         """Multiply all the weight so far by a factor above 0 and at most 1. Removes ``labels_``."""
         with self._lock():
@@ -154,7 +170,8 @@ class TreeEstimator(BaseEstimator, Generic[M]):
             model = self._clustered().model if fit.is_shown_by(method) else None
             if isinstance(model, TreeCentres):  # the tree's own numbers will not last
                 fit = replace(fit, numbering=numbered(model, repr(method), None, 0)[1])
-            fit.tree.fade(factor)
+            with self._kept_on_error():
+                fit.tree.fade(factor)
             self._fitted = replace(fit, model=None, labels=None, checkpoint=None)
         return self
 
