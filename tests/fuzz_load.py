@@ -14,10 +14,17 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+from fixtures import ATTRIBUTES, models
 
 import birch
 from birch._io.archive import _as_bytes, _digest
 
+MOST_FEATURES = 1000  # a forged width need not be tried with rows
+MOST_CLUSTERS = 10**6
+QUESTIONS = """
+    score predict transform predict_subcluster predict_proba outlier_scores membership_strengths
+    describe members representatives partial_fit
+"""
 ODD_VALUES = [
     0,
     -1,
@@ -34,6 +41,9 @@ ODD_VALUES = [
     True,
     "",
     "full",
+    "cosine",
+    "geographic",
+    "tanimoto",
     [],
     {},
 ]
@@ -85,24 +95,66 @@ def mutate_array(arrays, rng):
     return {name: forms[rng.integers(len(forms))]}
 
 
+def rows_for(tree, rng):
+    X = rng.normal(size=(300, tree.n_features))
+    return X > 0 if tree.metric == "tanimoto" else X
+
+
 def exercise(model, rng):
-    X, tree = rng.normal(size=(300, 2)), getattr(model, "tree_", model)
+    tree = getattr(model, "tree_", model)
     if not isinstance(tree, birch.CFTree):
         return
     tree.validate()
-    if tree.n_features == 2:
-        tree.insert(X := X > 0 if tree.metric == "tanimoto" else X)
+    if tree.n_features > MOST_FEATURES:
+        return
+    X = rows_for(tree, rng)
+    if model is not tree:
+        ask(model, X)
+    tree.insert(X)
     tree.merge(tree)
     tree.condense(3).validate()
-    # A forged model may be nonsense, but it must fail in Python and not in the core.
-    for question in "score", "predict", "outlier_scores", "describe", "representatives":
+    if tree.metric != "tanimoto":
+        tree.fade(0.5)
+    tree.validate()
+    if model is not tree:
+        ask(model, X)
+
+
+def ask(model, X):
+    """A forged model may be nonsense, but it must fail in Python and not in the core."""
+    model.n_init, model.verbose = 1, False  # a forged count could ask for years of work
+    highest = 0
+    with contextlib.suppress(Exception):
+        highest = model.subcluster_labels_.max()
+    assert not highest > MOST_CLUSTERS, "a forged label would have the answers fill the memory"
+    for name in ATTRIBUTES.split():
         with contextlib.suppress(Exception):
-            getattr(model, question)(X)
+            getattr(model, name)
     with contextlib.suppress(Exception):
         model.dbscan_clustering(1.0)
-    with contextlib.suppress(Exception):
-        model.n_init, model.verbose = 1, False  # a forged count could ask for years of work
-        model.partial_fit(X)
+    for question in QUESTIONS.split():
+        with contextlib.suppress(Exception):
+            getattr(model, question)(X)
+
+
+def resumable_files():
+    """Each model of today's format, with rows that wait. The released files hold few such."""
+    rng = np.random.default_rng(0)
+    wide = birch.Birch(n_clusters=None, threshold=4.0).fit(rng.normal(size=(700, 64)))
+    bits = birch.BirchTanimoto(0.3, branching_factor=4).fit(rng.random((300, 100)) < 0.3)
+    crowded = birch.CFTree(
+        2, memory_limit=20_000, delay_split=True, outlier_weight_ratio=0.5, half_life=900
+    )
+    crowded.insert(rng.normal(size=(3000, 2)))
+    fitted = [model for name, model in models() if name != "unfitted"]
+    for model in *fitted, wide, bits, crowded:
+        tree = getattr(model, "tree_", model)
+        birch.save(model, file := io.BytesIO(), resumable=True)
+        yield file.getvalue()
+        tree.merge(tree)  # so that the nodes have entries, and new rows wait beside them
+        tree.insert(rows_for(tree, rng)[:20])
+        birch.save(tree, file := io.BytesIO(), resumable=True)
+        yield file.getvalue()
 
 
 def saved_files():
@@ -117,7 +169,7 @@ def saved_files():
 def try_mutations(n_cases, seed, folder):
     """Return how many of the files loaded."""
     rng, path, n_loaded = np.random.default_rng(seed), folder / "case.npz", 0
-    originals = list(saved_files())
+    originals = [*saved_files(), *resumable_files()]
     for _ in range(n_cases):
         original = originals[rng.integers(len(originals))]
         with warnings.catch_warnings(action="ignore"):
