@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import DISTANCES, ROOT, blobs, fingerprint, held, run, tree_of
+from helpers import DISTANCES, ROOT, blobs, each_failure, families, fingerprint, held, run, tree_of
 from numpy.testing import assert_allclose, assert_array_equal
 
 import birch
@@ -47,6 +47,15 @@ def probe(request, build, tmp_path_factory):
         (source / "probe.pyx").write_text(code.partition("# Since version 2")[0])
     sys.modules.pop("probe", None)
     return build(source, "probe")
+
+
+since_version_2 = pytest.mark.usefixtures("version_2")
+
+
+@pytest.fixture
+def version_2(probe):
+    if not hasattr(probe, "fade"):
+        pytest.skip("not in this version of the table")
 
 
 def test_the_cython_example(build):
@@ -211,9 +220,8 @@ def test_a_failed_allocation_returns_a_status(probe, nth):
 
 
 @pytest.mark.parametrize(("metric", "code", "width"), [("cosine", 7, 2), ("geographic", 8, 3)])
+@since_version_2
 def test_the_metrics_of_the_sphere(probe, metric, code, width):
-    if not hasattr(probe, "there_and_back"):
-        pytest.skip("version 1 has only the Euclidean metric")
     rows, threshold = X[:, :2].astype(np.float32), 1e-3 if metric == "cosine" else 90
     status, tree = probe.new(2, metric=code, threshold=threshold)
     assert status == probe.insert(tree, rows) == OK
@@ -231,9 +239,8 @@ def test_the_metrics_of_the_sphere(probe, metric, code, width):
     assert_allclose(back, points if metric == "cosine" else bad[:99])
 
 
+@since_version_2
 def test_dense_clusters_match_the_estimator(probe):
-    if not hasattr(probe, "dense_clusters"):
-        pytest.skip("not in this version of the table")
     model = birch.BirchHDBSCAN(500, min_samples=10).fit(X)
     settings = {"min_cluster_size": 500, "min_samples": 10, "epsilon": 0, "selection": 0}
     settings["allow_single_cluster"] = 0
@@ -247,9 +254,8 @@ def test_dense_clusters_match_the_estimator(probe):
         assert probe.dense_clusters(entries._table, 3, 0, settings | bad) == BAD_ARGUMENT
 
 
+@since_version_2
 def test_fading_matches_pythons(probe):
-    if not hasattr(probe, "fade"):
-        pytest.skip("not in this version of the table")
     tree, expected = probe.new(3, half_life=700)[1], tree_of(X, half_life=700)
     expected.fade(0.3)
     assert probe.insert(tree, X) == probe.fade(tree, 0.3) == OK
@@ -259,9 +265,8 @@ def test_fading_matches_pythons(probe):
 
 
 @pytest.mark.parametrize("budget", [None, 50])
+@since_version_2
 def test_bits_match_the_estimator(probe, rng, budget):
-    if not hasattr(probe, "insert_bits"):
-        pytest.skip("not in this version of the table")
     bits = rng.random((9001, 100)) < 0.2
     model = birch.BirchTanimoto(0.25, max_subclusters=budget).fit(bits)
     _, tree = probe.new(100, metric=9, threshold=0.75, max_subclusters=budget or 0)
@@ -272,3 +277,38 @@ def test_bits_match_the_estimator(probe, rng, budget):
     clusters = model.cluster_centers_, model.cluster_sizes_, model.cluster_similarities_
     for ours, expected in zip(found, [model.labels_, *clusters, model.predict(bits)], strict=True):
         assert_array_equal(ours, expected)
+
+
+@since_version_2
+def test_the_newer_functions_refuse_bad_arguments(probe):
+    tree = tree_of(np.eye(1), metric="tanimoto")
+    assert set(probe.with_more_null_pointers(tree)) == {BAD_ARGUMENT}
+    assert tree.n_samples == 1
+
+
+BITS = families(150, 100, 20, 0.2)[0]
+PACKED, TABLE = np.packbits(BITS, axis=1), birch.ClusterFeatures.from_points(X[:600])._table
+DENSITY = dict(min_cluster_size=9, min_samples=9, epsilon=0, selection=0, allow_single_cluster=0)
+
+
+@since_version_2
+@pytest.mark.parametrize(
+    ("rows", "options", "call"),
+    [
+        (X[:99], {"metric": "cosine"}, lambda probe, tree: probe.insert(tree, X[:20_000])),
+        (X[:99], {"half_life": 50}, lambda probe, tree: probe.insert(tree, X[:999])),
+        (X[:99], {"threshold": 0.5}, lambda probe, tree: probe.fade(tree, 0.5)),
+        (BITS, {"metric": "tanimoto"}, lambda probe, tree: probe.insert_bits(tree, PACKED)),
+        (X[:1], {}, lambda probe, tree: probe.dense_clusters(TABLE, 3, 0, DENSITY)),
+        (X[:1], {}, lambda probe, tree: probe.cluster(TABLE, 3, 0, 256, 0, 1)),
+    ],
+    ids=["sphere", "half_life", "fade", "bits", "density", "many clusters"],
+)
+def test_any_failed_allocation_in_the_newer_functions_is_a_status(probe, rows, options, call):
+    def act(tree):
+        if call(probe, tree) == NO_MEMORY:
+            raise MemoryError
+
+    for tree, has_raised in each_failure(lambda: tree_of(rows, **options), act):
+        assert has_raised
+        tree.validate()

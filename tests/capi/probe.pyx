@@ -168,12 +168,46 @@ def insert_bits(cftree, const unsigned char[:, ::1] rows):
     cdef int64_t[::1] joined = np.empty(len(rows), np.int64), nearest = np.empty_like(joined)
     if status := api.insert_bits(tree, &rows[0, 0], len(rows), &joined[0]):
         return status
-    assert api.snapshot_new(tree, &snapshot) == 0
+    if status := api.snapshot_new(tree, &snapshot):
+        return status
     assert api.statistics(snapshot, &about, sizeof(about)) == 0
     cdef unsigned char[:, ::1] centroids = np.empty((about.n_subclusters, rows.shape[1]), np.uint8)
     cdef int64_t[::1] sizes = np.empty(about.n_subclusters, np.int64)
     cdef double[::1] similarities = np.empty(about.n_subclusters)
     assert api.copy_centroids(snapshot, &centroids[0, 0], &sizes[0], &similarities[0]) == 0
-    assert api.assign_bits(snapshot, &rows[0, 0], len(rows), &nearest[0]) == 0
+    status = api.assign_bits(snapshot, &rows[0, 0], len(rows), &nearest[0])
     api.snapshot_free(snapshot)
-    return joined.base, centroids.base, sizes.base, similarities.base, nearest.base
+    return status or (joined.base, centroids.base, sizes.base, similarities.base, nearest.base)
+
+
+def with_more_null_pointers(cftree):
+    """The tree holds bits."""
+    cdef birch_tree* tree = api.tree_borrow(cftree)
+    cdef birch_snapshot* snapshot
+    cdef birch_density settings = birch_density(1, 1, 0, 0, 0)
+    cdef unsigned char byte = 0
+    cdef int64_t number
+    cdef ptrdiff_t label
+    cdef double x[3]
+    x[:] = [1, 0, 0]
+    assert api.snapshot_new(tree, &snapshot) == 0
+    statuses = [
+        api.to_sphere(NULL, 1, 1, 7, x), api.to_sphere(x, 1, 1, 7, NULL),
+        api.to_sphere(x, -1, 1, 7, x), api.to_sphere(x, 1, 1, 8, x),
+        api.from_sphere(NULL, 1, 1, 7, x), api.from_sphere(x, 1, 1, 7, NULL),
+        api.dense_clusters(NULL, 1, 1, 0, 0, &settings, 0, &label, x),
+        api.dense_clusters(x, 1, 1, 0, 0, NULL, 0, &label, x),
+        api.dense_clusters(x, 1, 1, 0, 0, &settings, 0, NULL, x),
+        api.dense_clusters(x, 1, 1, 0, 0, &settings, 0, &label, NULL),
+        api.dense_clusters(x, 1, 1, 0, 9, &settings, 0, &label, x),
+        api.fade(NULL, 1), api.fade(tree, 0.5), api.copy_subclusters(snapshot, x),
+        api.insert_bits(NULL, &byte, 1, NULL), api.insert_bits(tree, NULL, 1, NULL),
+        api.insert_bits(tree, &byte, -1, NULL),
+        api.copy_centroids(NULL, &byte, &number, x), api.copy_centroids(snapshot, NULL, &number, x),
+        api.copy_centroids(snapshot, &byte, NULL, x),
+        api.copy_centroids(snapshot, &byte, &number, NULL),
+        api.assign_bits(NULL, &byte, 1, &number), api.assign_bits(snapshot, NULL, 1, &number),
+        api.assign_bits(snapshot, &byte, 1, NULL),
+    ]
+    api.snapshot_free(snapshot)
+    return statuses
