@@ -2,12 +2,14 @@
 
 import io
 import os
+import signal
 import subprocess
 import sys
 from itertools import count
 from pathlib import Path
 
 import numpy as np
+import pytest
 import scipy.sparse
 
 import birch
@@ -16,8 +18,10 @@ from birch._core.base.runtime import fail_allocation
 ROOT = Path(__file__).parents[1]
 DISTANCES = ("euclidean", "manhattan", "intercluster", "intracluster", "variance")
 ABSORPTIONS = ("balanced", "radius", "diameter", "euclidean", "intercluster", "variance")
-TEXT_WIDTH = 2048  # from which sparse rows stay sparse
 COVARIANCES = ("spherical", "diag", "full")
+TEXT_WIDTH = 2048  # from which sparse rows stay sparse
+
+posix_only = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs POSIX")
 
 
 def blobs(n, d, k, seed=0, spread=10.0, ordered=False):

@@ -1,4 +1,4 @@
-"""What all three estimators promise."""
+"""What the estimators with centres or components all promise."""
 
 import pickle
 

@@ -7,20 +7,19 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
-from helpers import fingerprint, held, run, tree_of
+from helpers import fingerprint, held, posix_only, run, tree_of
 from numpy.testing import assert_allclose
 
 import birch
 from birch._core.base.quotas import whole_cores
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limits and libgomp")
-posix_only = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs POSIX")
 
 ON_A_SMALL_STACK = """
 import pickle, threading
 from concurrent.futures import ThreadPoolExecutor
 import numpy as np
-from birch import Birch, BirchGaussianMixture, BirchKMeans, CFTree
+from birch import Birch, BirchGaussianMixture, BirchHDBSCAN, BirchKMeans, BirchTanimoto, CFTree
 
 def work(d):
     X = np.random.default_rng(0).random((6000, d))
@@ -33,8 +32,17 @@ def work(d):
         tree.insert(np.sort(X, axis=0))
         tree.merge(tree.condense(50))
         pickle.loads(pickle.dumps(tree)).validate()
-    for model in Birch(n_clusters=9), BirchKMeans(9), BirchGaussianMixture(2, max_iter=3):
-        model.set_params(branching_factor={factor}, n_threads=2).fit(X).predict(X)
+    wide = np.tile(X, 20)
+    for model, rows in (
+        (Birch(n_clusters=9), X),
+        (BirchKMeans(9), X),
+        (BirchKMeans(256), X),
+        (BirchGaussianMixture(2, max_iter=3), X),
+        (BirchHDBSCAN(), X),
+        (Birch(n_clusters=None, threshold=0.01), wide),
+        (BirchTanimoto(0.8, n_clusters=2, max_subclusters=1500), wide > wide[::-1] ** 2),
+    ):
+        model.set_params(branching_factor={factor}, n_threads=2).fit(rows).predict(rows)
     return tree.n_samples
 
 threading.stack_size(128 * 1024)

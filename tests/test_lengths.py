@@ -64,7 +64,8 @@ def test_its_own_tree_is_never_too_wide(rng, d, weight):
             {"max_diameter": length},
             {"distance_threshold": length, "linkage": "single"},
         ):
-            Birch(n_clusters=None, **options).fit(X, sample_weight=np.full(len(X), weight))
+            model = Birch(n_clusters=None, **options).fit(X, sample_weight=np.full(len(X), weight))
+            assert model.subclusters_.radii.max() <= length / np.sqrt(2)
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,10 @@
 """The cosine and geographic metrics, against their definitions."""
 
-import io
-
 import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import blobs, estimator, fingerprint, tree_of
+from helpers import blobs, estimator, fingerprint, reloaded, tree_of
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 from sklearn.cluster import DBSCAN
@@ -51,14 +49,13 @@ each_estimator = pytest.mark.parametrize("name", ["Birch", "BirchKMeans"])
 @pytest.mark.parametrize("seed", range(2))
 def test_groups_are_found_from_every_source(name, metric, seed):
     X, y = MAKE[metric](seed=seed)
-    options, file = {"metric": metric, "refine_passes": 2}, io.BytesIO()
+    options = {"metric": metric, "refine_passes": 2}
     rows = da.from_array(X, chunks=(2500, -1))
-    birch.save(estimator(name, 5, **options).fit_batches(np.split(X, 3)), file)
     labellings = [
         estimator(name, 5, metric=metric).fit_predict(X),
         estimator(name, 5, metric=metric).partial_fit(X[:99]).partial_fit(X[99:]).predict(X),
         estimator(name, 5).fit_tree(tree_of(X, metric=metric)).predict(X),
-        birch.load(io.BytesIO(file.getvalue())).predict(X),
+        reloaded(estimator(name, 5, **options).fit_batches(np.split(X, 3))).predict(X),
         birch.dask.predict(birch.dask.fit(estimator(name, 5, **options), rows), rows).compute(),
     ]
     assert [ari(y, labels) for labels in labellings] == [1] * 5
@@ -173,7 +170,7 @@ def test_what_does_not_go_together_is_refused():
             call()
 
 
-@pytest.mark.parametrize("name", ["Birch", "BirchKMeans"])
+@each_estimator
 @pytest.mark.parametrize("seed", range(3))
 def test_rows_that_belong_nowhere_are_counted_where_they_are_labelled(name, seed):
     rng = np.random.default_rng(seed)

@@ -7,14 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from helpers import blobs, estimator, held, separated, tree_of
+from helpers import blobs, estimator, held, posix_only, separated, tree_of
 from numpy.testing import assert_allclose
 from sklearn.metrics import adjusted_rand_score
 
 import birch
 
 X = blobs(40_000, 2, 6)[0]
-posix_only = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs POSIX")
 
 
 def test_the_budget_holds_at_every_moment():

@@ -1,7 +1,6 @@
 """Groups of bits against their definitions on the raw rows."""
 
 import copy
-import io
 import pickle
 
 import dask.array as da
@@ -10,7 +9,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import scipy.sparse
-from helpers import each_failure, families, isim
+from helpers import each_failure, families, isim, reloaded
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import adjusted_rand_score as ari
 
@@ -121,8 +120,7 @@ def test_the_same_bits_give_the_same_clusters_however_they_come(tmp_path):
 @pytest.mark.parametrize("options", [{}, {"n_clusters": 9}, {"max_subclusters": 200}], ids=str)
 def test_files_pickles_and_copies(options):
     model = BirchTanimoto(0.6, **options).fit(PACKED[:2001])
-    birch.save(model, file := io.BytesIO(), resumable=True)
-    twins = [birch.load(io.BytesIO(file.getvalue())), copy.deepcopy(model)]
+    twins = [reloaded(model, resumable=True), copy.deepcopy(model)]
     for loaded in [*twins, pickle.loads(pickle.dumps(model))]:
         assert seen(loaded) == seen(model)
         assert_array_equal(loaded.predict(PACKED), model.predict(PACKED))
