@@ -5,8 +5,10 @@ step when it succeeds. So an error changes nothing, and other threads never see 
 """
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import fields, replace
+from functools import cache
 from typing import Any, ClassVar, Generic, Self, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -32,6 +34,11 @@ Result = TypeVar("Result")
 
 # Kept outside the estimators, whose __init__ may store nothing but parameters.
 _locks: WeakKeyDictionary[BaseEstimator, threading.RLock] = WeakKeyDictionary()
+
+
+@cache
+def _field_names(method_type: Any) -> tuple[str, ...]:
+    return tuple(field.name for field in fields(method_type))
 
 
 class TreeEstimator(BaseEstimator, Generic[M]):
@@ -88,8 +95,9 @@ class TreeEstimator(BaseEstimator, Generic[M]):
                 f"{' or '.join(self._metrics)}, not {tree.metric}."
             )
         with self._lock():
+            method = self._checked_method()
             fit: Fit[M] = Fit(tree.copy(), self._columns_of(tree))
-            self._fitted = fit.clustered(self._checked_method(), self._threads)
+            self._fitted = fit.clustered(method, self._threads)
         return self
 
     def _columns_of(self, tree: CFTree) -> Columns:
@@ -109,7 +117,7 @@ class TreeEstimator(BaseEstimator, Generic[M]):
                 is_new = fit.anchor is not None and fit.anchor.method != repr(method)
                 self._fitted = (Fit.clustered if is_new else updated)(fit, method, self._threads)
                 return self
-            source = self._open_to_learn(X, sample_weight, self.compute_labels)
+            source = self._open_to_learn(X, sample_weight, method, self.compute_labels)
             if fit is None:
                 tree = new_tree(method, self._tree_options(), source.rows)
                 fit = Fit(tree, source.columns)
@@ -127,7 +135,7 @@ class TreeEstimator(BaseEstimator, Generic[M]):
             return source.apply(clustered.labelled, "labels")
 
         if self.compute_labels and tree._is_small:  # so it can be copied, to undo an error
-            with tree._undone_on(BaseException, rows=source.rows):
+            with self._kept_on_error(), tree._undone_on(BaseException, rows=source.rows):
                 source.apply(lambda rows: tree._insert(rows, pauses), "tree")
                 self._fitted = labelled()
             return
@@ -139,6 +147,22 @@ class TreeEstimator(BaseEstimator, Generic[M]):
         if self.compute_labels:
             self._fitted = labelled()
 
+    @contextmanager
+    def _kept_on_error(self) -> Iterator[None]:
+        """Let the fit stand for its tree again, after a change that failed and left no mark."""
+        fit = self._fitted
+        was_current = fit is not None and fit.is_current
+        try:
+            yield
+        except BaseException:
+            if fit is not None:
+                model: Any = fit.model
+                if was_current and not fit.is_current:  # even the attempt counts as a revision
+                    model = replace(model, revision=fit.tree._handle.revision)
+                # The checkpoint may have seen rows that are gone.
+                self._fitted = replace(fit, model=model, checkpoint=None)
+            raise
+
     def fade(self, factor: float) -> Self:
         """Multiply all the weight so far by a factor above 0 and at most 1. Removes ``labels_``."""
         with self._lock():
@@ -146,7 +170,8 @@ class TreeEstimator(BaseEstimator, Generic[M]):
             model = self._clustered().model if fit.is_shown_by(method) else None
             if isinstance(model, TreeCentres):  # the tree's own numbers will not last
                 fit = replace(fit, numbering=numbered(model, repr(method), None, 0)[1])
-            fit.tree.fade(factor)
+            with self._kept_on_error():
+                fit.tree.fade(factor)
             self._fitted = replace(fit, model=None, labels=None, checkpoint=None)
         return self
 
@@ -199,7 +224,7 @@ class TreeEstimator(BaseEstimator, Generic[M]):
     def _fit_array(self, X: Any, sample_weight: Any, compute_labels: bool) -> Fit[M]:
         with self._lock():
             method = self._checked_method()
-            source = self._open_to_learn(X, sample_weight, compute_labels)
+            source = self._open_to_learn(X, sample_weight, method, compute_labels)
             fit = fit_source(source, method, self._tree_options(), self._threads)
             self._fitted = fit = source.apply(fit.labelled, "labels") if compute_labels else fit
             return fit
@@ -212,7 +237,7 @@ class TreeEstimator(BaseEstimator, Generic[M]):
 
     def _method(self) -> Method:
         kind = self._method_type
-        return kind(**{field.name: getattr(self, field.name) for field in fields(kind)})
+        return kind(**{name: getattr(self, name) for name in _field_names(kind)})
 
     def _checked_method(self) -> Method:
         _checks.flag("compute_labels", self.compute_labels)
@@ -234,8 +259,12 @@ class TreeEstimator(BaseEstimator, Generic[M]):
             rows.refuse_sparse(type(self).__name__)
         return ArraySource(rows, self.verbose)
 
-    def _open_to_learn(self, X: Any, sample_weight: Any, compute_labels: bool) -> ArraySource:
-        return self._open(X, sample_weight)
+    def _open_to_learn(
+        self, X: Any, sample_weight: Any, method: Method, compute_labels: bool
+    ) -> ArraySource:
+        source = self._open(X, sample_weight)
+        source.rows.wants_subclusters = compute_labels and method.shows_the_tree
+        return source
 
     def _lock(self) -> threading.RLock:
         return _locks.get(self) or _locks.setdefault(self, threading.RLock())

@@ -17,6 +17,8 @@ from birch._summary.nodes import Node
 from birch._summary.options import parameters_of
 
 _SMALL_TREE_VALUES = 1 << 20
+# Among narrower rows a search is quick, and on a lattice two centres might coincide.
+_FEWEST_FEATURES_TO_RECALL = 33
 
 
 class Holder:
@@ -30,8 +32,8 @@ class Holder:
         self._seen_levels: list[list[Node]] = []
         self._told_threshold = told_threshold
         self._plan = handle.plan
-        self._n_threads = handle.options["n_threads"]
         self._parameters = parameters_of(handle)
+        self._n_threads = self._parameters["n_threads"] or 0
         self._shown_metric = self._parameters["metric"]
         self._has_bits = self._shown_metric == "tanimoto"
         self._feeder = Feeder(handle, self._plan, self._parameters)
@@ -45,13 +47,14 @@ class Holder:
     def _insert_all_or_none(self, rows: Rows, pauses: Pauses | None = None) -> None:
         self._accept(rows)
         with self._lock:
-            if self._handle.n_samples == 0:  # then undoing is cheaper than reading twice
+            if rows.n_rows <= self._feeder.chunk_rows(rows):  # one chunk is checked as a whole
+                self._insert(rows, pauses)
+            elif self._handle.n_samples == 0:  # then undoing is cheaper than reading twice
                 with self._undone_on(ValueError, TypeError):
                     self._insert(rows, pauses)
-                return
-            if rows.n_rows > self._feeder.chunk_rows(rows):
+            else:
                 rows.check()
-            self._insert(rows, pauses)
+                self._insert(rows, pauses)
 
     def _reading(self, n_columns: int) -> str:
         """Return what `Rows.metric` is for rows so wide."""
@@ -67,7 +70,17 @@ class Holder:
     def _insert(self, rows: Rows, pauses: Pauses | None = None) -> None:
         self._accept(rows)
         self._forget_snapshot()
-        self._feeder.feed(rows, pauses, self._is_numbered or self._has_bits)
+        self._feeder.feed(rows, pauses, rows.wants_subclusters and self._recalls(rows))
+
+    def _recalls(self, rows: Rows) -> bool:
+        """Whether the entries that these rows join will be of use in labelling them.
+
+        For bits they are the labels. Otherwise they spare searches, if the rows are all there are.
+        """
+        if self._has_bits:
+            return True
+        is_wide = rows.n_features >= _FEWEST_FEATURES_TO_RECALL
+        return is_wide and not rows.is_weighted and self._is_numbered and not self._handle.n_samples
 
     @contextmanager
     def _undone_on(self, *errors: type[BaseException], rows: Rows | None = None) -> Iterator[None]:
