@@ -99,11 +99,11 @@ def _sum_rows(
     sums = ClusterFeatures._zeros(model.n_clusters, model.clusters.n_features, covariance)
     for rows in parts:
         for chunk, labels, _ in model.label_chunks(rows, False, None, covariance == "spherical"):
-            if isinstance(chunk.X, np.ndarray):
-                sums._add_rows(chunk.X, chunk.weights, labels, rows.n_threads)
-            else:
+            if chunk.is_thin:
                 more = thin.grouped(chunk.X, chunk.weights, labels, len(sums))
                 sums = add_sums(sums, more) if sums.weights.any() else more
+            else:
+                sums._add_rows(chunk.X, chunk.weights, labels, rows.n_threads)
     return sums
 
 

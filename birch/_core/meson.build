@@ -49,7 +49,7 @@ layers = {
   'tree': {
     'portable': [
       'schedule', 'threshold', 'rebuild', 'tree', 'journal', 'budget', 'insert', 'blocks', 'lookup',
-      'drafts', 'numbered', 'fading', 'phases',
+      'drafts', 'misled', 'numbered', 'fading', 'phases',
     ],
   },
   'cluster': {

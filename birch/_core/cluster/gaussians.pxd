@@ -2,6 +2,9 @@ from birch._core.base.rows cimport Rows
 from birch._core.base.runtime cimport Status
 
 
+cdef enum:
+    COLUMNS = 4  # of U at once
+
 # Component c scores a row as constants[c] − ½·|Uᵀ(x − means[c])|², where UUᵀ is its precision.
 cdef struct Mixture:
     Py_ssize_t k
@@ -12,7 +15,7 @@ cdef struct Mixture:
 
 
 cdef inline Py_ssize_t padded_width(Py_ssize_t d) noexcept nogil:
-    return (d + 3) // 4 * 4
+    return (d + COLUMNS - 1) // COLUMNS * COLUMNS
 
 
 cdef Status score_rows(

@@ -8,7 +8,7 @@ from libc.math cimport INFINITY
 
 from birch._core.base.rows cimport row_at
 from birch._core.base.runtime cimport (
-    NO_MEMORY, OK, allocate, available_threads, release, threads_for,
+    CACHE_LINE, NO_MEMORY, OK, allocate, available_threads, release, threads_for,
 )
 from birch._core.base.vector cimport (
     DOUBLE_LANES, fma_doubles, load_doubles, spread_double, store_doubles, vdouble,
@@ -18,7 +18,6 @@ from birch._core.base.vector cimport (
 cdef enum:
     VECTORS = 2  # so VECTORS × COLUMNS sums are in registers
     TILE_ROWS = VECTORS * DOUBLE_LANES
-    COLUMNS = 4  # of U at once
 
 
 cdef inline void diagonal_form(
@@ -102,7 +101,8 @@ cdef Status score_rows(
     int n_threads,
 ) noexcept nogil:
     """Write the n_rows × k scores, each row's best component, or both; NULL skips either."""
-    cdef Py_ssize_t d = rows.n_features, tile_size = (d + 1) * TILE_ROWS + 8, task
+    cdef Py_ssize_t d = rows.n_features, task
+    cdef Py_ssize_t tile_size = (d + 1) * TILE_ROWS + CACHE_LINE // sizeof(double)  # threads apart
     n_threads = threads_for(<double>n_rows * mixture.k * d, available_threads(n_threads))
     cdef double* tiles = <double*>allocate(tile_size, n_threads * sizeof(double))
     if tiles == NULL:

@@ -122,9 +122,7 @@ cdef inline void scan_cell(
                 load_ints(words + v % PANEL_VECTORS * FLOAT_LANES),
                 spread_int(sights[v // PANEL_VECTORS].offsets[0]), is_coded,
             )
-        add_products(
-            sums, rows, PANEL_ROWS, words + head_words(frame), 0, n_words(frame), is_coded
-        )
+        add_products(sums, rows, PANEL_ROWS, words + head_words(frame), n_words(frame), is_coded)
         for i in range(PANEL_ROWS):
             place, lanes[i] = places[min(i, n_places - 1)], 0
             for v in range(PANEL_VECTORS):

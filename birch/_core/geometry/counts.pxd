@@ -12,7 +12,7 @@ from birch._core.base.vector cimport count_bits
 cdef enum:
     MOST_BITS = 16384  # so that an index counts them in 16 digits
     WORD_BITS = 64
-    MOST_WORDS = 256
+    MOST_WORDS = MOST_BITS // WORD_BITS
 
 # The centroid's words follow: the bits that half of the rows have, or more.
 cdef struct Group:

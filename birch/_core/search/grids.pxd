@@ -153,14 +153,14 @@ cdef inline vfloat values_of(vint words, bint is_coded) noexcept nogil:
 
 
 cdef inline void add_products(
-    vint* sums, const int32_t** rows, Py_ssize_t n_rows, const int32_t* words, Py_ssize_t start,
-    Py_ssize_t stop, bint is_coded,
+    vint* sums, const int32_t** rows, Py_ssize_t n_rows, const int32_t* words, Py_ssize_t depth,
+    bint is_coded,
 ) noexcept nogil:
-    """As add_dots, for a stretch of the words of some rows and of a panel."""
+    """As add_dots, for the first words of some rows and of a panel."""
     cdef vint keys[PANEL_VECTORS]
     cdef vint x
     cdef Py_ssize_t i, j, v, at
-    for j in range(start, stop):
+    for j in range(depth):
         for v in range(PANEL_VECTORS):
             keys[v] = load_ints(words + j * PANEL + v * FLOAT_LANES)
         for i in range(n_rows):

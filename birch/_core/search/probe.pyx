@@ -240,7 +240,7 @@ cdef inline bint looks_near(
     """A first look at coded keys, on its own so that its sums stay in registers."""
     cdef vint sums[PANEL_ROWS * PANEL_VECTORS]
     start_sums(sums, panel, stage.number, n_rows)
-    add_products(sums, rows, n_rows, panel + head, 0, stage.n_words, True)
+    add_products(sums, rows, n_rows, panel + head, stage.n_words, True)
     return is_any_near(sums, stage, n_rows, True)
 
 
@@ -252,7 +252,7 @@ cdef inline bint score_panel(
     cdef vint sums[PANEL_ROWS * PANEL_VECTORS]
     cdef Py_ssize_t at = scan.n_held * PANEL, i, v
     start_sums(sums, panel, stage.number, n_rows)
-    add_products(sums, rows, n_rows, panel + head, 0, stage.n_words, is_coded)
+    add_products(sums, rows, n_rows, panel + head, stage.n_words, is_coded)
     if not is_any_near(sums, stage, n_rows, is_coded):
         return False
     for i in range(n_rows):

@@ -3,7 +3,8 @@
 In many dimensions the way down often passes a row's nearest entry by. So a row that its leaf would
 refuse asks the index, and goes to the leaf of its nearest entry if that would take it. Rows that
 no entry would take are grouped among themselves, so that each group goes to one leaf. Then each
-leaf takes its rows as always, but on a copy and with no limit to its size.
+leaf takes its rows as always, but on a copy and with no limit to its size. Where most rows found
+entries, all of them ask the index first.
 
 What becomes of a row depends only on the rows before it. So a draft of the rows that wait shows
 readers the entries, with the numbers, that the finished round will build on.
@@ -18,13 +19,10 @@ from birch._core.base.rows cimport weight_at
 from birch._core.base.runtime cimport (
     CACHE_LINE, INTERRUPTED, NO_MEMORY, OK, allocate, interrupted, release, threads_for,
 )
-from birch._core.geometry.boundary cimport (
-    Batch, Bounds, Entries, Geometry, copy_entries, just, nth_entry,
-)
+from birch._core.geometry.boundary cimport Batch, Entries, Geometry, copy_entries, just, nth_entry
 from birch._core.nodes.blobs cimport free_unused_blobs, has_run_out
 from birch._core.nodes.pages cimport (
-    PageId, Pages, entries_of, height_of, leaf_of_number, numbered_entry, page_at, tags_of,
-    total_weight,
+    PageId, entries_of, height_of, leaf_of_number, numbered_entry, page_at, tags_of, total_weight,
 )
 from birch._core.nodes.routing cimport gather_visits, route_round, work_per_row
 from birch._core.nodes.workspace cimport carve, carve_ints
@@ -38,14 +36,6 @@ cdef enum:
     MOST_BATCH_ROWS = 256
     REFUSED = -1
     UNTRIED = -2
-
-# What all the steps of a draft have in common.
-cdef struct Drafting:
-    Draft* draft
-    const Pages* pages
-    Bounds bounds
-    const Rows* rows
-    bint asks_first  # the index, since most rows found entries and the leaves are dear to read
 
 
 cdef Drafting drafting(Draft* draft, const Tree* tree, const Rows* rows) noexcept nogil:
@@ -93,11 +83,6 @@ cdef Status make_room(
 
 cdef inline char* desk_of(const Draft* draft, int thread) noexcept nogil:
     return draft.desks + thread * draft.desk_bytes
-
-
-cdef inline void* scratch_on(const Drafting* job, char* desk) noexcept nogil:
-    cdef Py_ssize_t most = job.draft.capacity + job.pages.layout.leaf_capacity
-    return desk + most * job.pages.geometry.entry_bytes
 
 
 cdef void try_on_leaf(
@@ -346,66 +331,3 @@ cdef Status make_draft(
         tree.pages.geometry.store.has_failed = False
         return NO_MEMORY
     return INTERRUPTED if interrupted(work.watch, node_work * height_of(&tree.pages)) else OK
-
-
-cdef Entries gather_changed(const Drafting* job, PageId* homes) noexcept nogil:
-    """Copy the tree's entries that the draft changes to the first desk, and note their leaves."""
-    cdef const Geometry* geometry = &job.pages.geometry
-    cdef const Draft* draft = job.draft
-    cdef Entries changed = Entries(draft.desks, 0)
-    cdef const Visit* visit
-    cdef int32_t index, i
-    for index in range(draft.n_visits):
-        visit = draft.visits + index
-        for i in range(visit.start, visit.start + visit.n_added):
-            if draft.numbers[i] < job.pages.numbers.count:
-                copy_entries(
-                    geometry, nth_entry(geometry, changed, changed.count),
-                    just(draft.entries + i * geometry.entry_bytes),
-                )
-                homes[changed.count], changed.count = visit.leaf, changed.count + 1
-    return changed
-
-
-cdef int32_t count_overtaken(const Drafting* job, Workspace* work) noexcept nogil:
-    """Count the founders to which the round has brought a taker nearer than any entry was."""
-    cdef const Geometry* geometry = &job.pages.geometry
-    cdef Draft* draft = job.draft
-    cdef Entries changed = gather_changed(job, draft.found)
-    cdef int32_t count = 0, i, row
-    cdef const Entry* entry
-    if changed.count == 0:
-        return 0
-    geometry.choose(
-        geometry, geometry.routing, changed, job.rows, draft.listed, draft.n_founded, draft.slots,
-        scratch_on(job, draft.desks),
-    )
-    for i in range(draft.n_founded):
-        row, entry = draft.listed[i], nth_entry(geometry, changed, draft.slots[i])
-        if draft.found[draft.slots[i]] != draft.leaves[row] and would_take(job, entry, row):
-            count += square_to(job, entry, row, work.entry) < draft.nearest[row]
-    return count
-
-
-cdef Status count_misled(
-    int32_t* n_misled, Draft* draft, Tree* tree, const Rows* rows, Workspace* work
-) noexcept nogil:
-    """Count the founders whose nearest entry, in another leaf, would probably have taken them."""
-    cdef const Pages* pages = &tree.pages
-    cdef Drafting job = drafting(draft, tree, rows)
-    cdef int32_t* unasked = draft.verdicts  # their leaves had a taker, until the round changed it
-    cdef int32_t count = 0, i
-    cdef const Entry* entry
-    n_misled[0] = 0
-    if draft.n_founded == 0 or pages.geometry.are_bits:
-        return OK
-    for i in range(draft.n_founded):
-        unasked[count] = draft.listed[i]
-        count += draft.nearest[draft.listed[i]] < 0
-    cdef Status status = find_takers(tree, rows, unasked, count, draft.found, draft.squares, work)
-    for i in range(count if status == OK else 0):
-        entry = note_nearest(&job, tree, unasked[i], i)
-        if entry != NULL and leaf_of_number(pages, draft.found[i]) != draft.leaves[unasked[i]]:
-            n_misled[0] += would_take(&job, entry, unasked[i])
-    n_misled[0] += count_overtaken(&job, work)
-    return status

@@ -19,9 +19,10 @@ from birch._core.nodes.workspace cimport Visit
 from birch._core.search.index cimport expect_rows, note_move, search_index
 from birch._core.search.targets cimport Targets
 from birch._core.tree.budget cimport keep_to_budget
-from birch._core.tree.drafts cimport UNUSED, count_misled, make_draft
+from birch._core.tree.drafts cimport UNUSED, make_draft
 from birch._core.tree.journal cimport note_joined
 from birch._core.tree.lookup cimport entries_as_targets, find_takers, forget_lookups, note_change
+from birch._core.tree.misled cimport count_misled
 from birch._core.tree.schedule cimport plan_next_draft
 from birch._core.tree.threshold cimport bounds_for
 
