@@ -117,7 +117,8 @@ def test_fitted_attributes_are_read_only(name):
 
 
 def test_many_clusters_raise_the_budget(rng):
-    assert birch.Birch(n_clusters=300).fit(rng.random((30_000, 2))).tree_.n_subclusters > 3000
+    tree = birch.Birch(n_clusters=300).fit(rng.random((30_000, 2))).tree_
+    assert 2048 < tree.n_subclusters <= tree._parameters["max_subclusters"] == 4096
 
 
 def test_nothing_works_before_a_fit(name):

@@ -19,9 +19,9 @@ def assert_true_nearest(X, centres):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("d", [1, 2, 3, 4, 5, 17, 127, 128, 203])
+@pytest.mark.parametrize("d", [1, 2, 3, 4, 5, 17, 127, 128, 203, 256, 257])
 def test_all_sizes(rng, d, dtype):
-    for n, k in [(1, 5), (5, 1), (15, 2), (37, 7), (300, 64), (530, 131)]:
+    for n, k in [(1, 5), (5, 1), (15, 2), (37, 7), (300, 64), (530, 131), (99, 1023)]:
         assert_true_nearest(rng.normal(size=(n, d)).astype(dtype), rng.normal(size=(k, d)))
 
 

@@ -91,6 +91,33 @@ def test_same_rows_give_the_same_tree(rng, n, d, ordered):
     assert fingerprint(tree) == expected
 
 
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("d", [2, 5])
+def test_sorted_blocks_lose_no_row_and_little_tightness(seed, d):
+    X = blobs(3 * 16_384, d, 40, seed, ordered=True)[0]
+    in_order = tree_of(X).subclusters()
+    shuffled = tree_of(np.random.default_rng(seed).permutation(X)).subclusters()
+    assert in_order.weights.sum() == len(X)
+    assert_allclose(in_order.total().means[0], X.mean(axis=0))
+    assert_allclose(in_order.total().sse[0], reference.scatter(X))
+    # Twice the subclusters leave 2^(-2/d) of the SSE.
+    costs = [found.sse.sum() * len(found) ** (2 / d) for found in (in_order, shuffled)]
+    assert costs[0] < 1.3 * costs[1]
+
+
+@pytest.mark.parametrize("d", [1, 2, 3, 7, 8, 37, 70])
+@pytest.mark.parametrize("weight", [1e-310, 1, 1e29])
+def test_inner_entries_keep_their_digits_far_from_zero(rng, d, weight):
+    X = 1e9 + rng.normal(size=(200, d))
+    shares = 2.0 ** rng.integers(4, size=len(X))
+    tree = tree_of(X, weight * shares, branching_factor=9)
+    total, offsets = tree.root.features.total(), X - 1e9
+    assert tree.height > 2
+    mean = np.average(offsets, axis=0, weights=shares)
+    assert_allclose(total.means[0] - 1e9, mean, atol=1e-6)
+    assert_allclose(total.sse[0] / weight, shares @ np.square(offsets - mean).sum(1), rtol=1e-6)
+
+
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("absorption", ["balanced", "radius"])
 def test_the_threshold_never_falls(seed, absorption):

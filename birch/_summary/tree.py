@@ -45,8 +45,9 @@ class CFTree(Holder):
     memory_limit : int, optional
         The budget M in bytes, for all that ``nbytes`` counts.
     page_size : int, optional
-        P, the bytes in a node. B and L follow from it. By default B is 32, or 22 for rows
-        of 128 features or more, and less under a small ``memory_limit``.
+        P, the bytes in a node. B and L follow from it. By default B is 32. It is 22 from
+        128 features on, and 64 for up to 8 features and 2,048 subclusters without a ``threshold``.
+        It is less under a small ``memory_limit``.
     branching_factor : int, optional
         B, the entries in an inner node, from which P is derived instead. It is brought into the
         range from 3 to 1,024.
@@ -61,7 +62,8 @@ class CFTree(Holder):
     covariance : {"spherical", "diag", "full"}
         Whether each entry keeps S as a scalar, a vector or a matrix.
     merge_refinement : bool, default=True
-        After a split, pool the closest two nodes where the split stopped.
+        After a split, pool the closest two nodes where the split stopped. Under "balanced", one of
+        them must be a half of that split.
     delay_split : bool, default=False
         When the budget is full, hold back the rows that need room and read on.
     outlier_weight_ratio : float, optional
