@@ -24,6 +24,7 @@ from numpy.testing import assert_array_equal
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
+from birch import Birch, CFTree
 from birch._input import arrays
 from birch._input.columns import Columns
 from birch._input.rows import Rows
@@ -365,3 +366,38 @@ def test_mixed_names_are_refused_only_when_asked_for():
     assert_array_equal(read(frame), X)
     with pytest.raises(TypeError, match="string names"):
         Columns.of(Rows(frame))
+
+
+@pytest.mark.parametrize("seed", range(120))
+def test_a_bad_value_is_found_wherever_it_lies_in_a_fit(seed):
+    """The core finds these as it absorbs the rows, whatever becomes of their neighbours."""
+    rng = np.random.default_rng(seed)
+    n, d = [(40_000, 2), (20_000, 3), (17_000, 20), (9000, 130)][seed % 4]
+    scale, bad = [(1, np.nan), (1, -np.inf), (1, 1e200), (1e119, 1.000001e120), (0, np.nan)][
+        seed % 5
+    ]
+    X = scale * (rng.integers(9, size=(n, 1)) + rng.random((n, d)))
+    X = X[np.argsort(X[:, 0])] if seed % 3 == 0 else X
+    X = X.astype(np.float32) if not np.isfinite(bad) and seed % 7 < 3 else X
+    row, column = rng.choice([0, 1, n - 1, *rng.integers(n, size=5)]), rng.integers(d)
+    X[row : row + rng.choice([1, n]), column] = bad
+    options = [
+        {},
+        {"max_subclusters": 1},
+        {"max_subclusters": 50, "delay_split": True, "outlier_weight_ratio": 0.2},
+        {"threshold": 1e150, "distance": "manhattan"},
+        {"half_life": 300, "covariance": "diag"},
+    ][rng.integers(5)]
+    with pytest.raises(ValueError, match=f"at row {row}, column {column}"):
+        Birch(n_clusters=1, **options).fit(X)
+    with pytest.raises(ValueError, match=f"column {column}"):
+        Birch(n_clusters=1, **options).fit_batches(iter(np.array_split(X, 3)))
+
+
+@pytest.mark.parametrize("row", [0, 5000, 131_071, 131_072, 149_999])
+def test_a_bad_value_leaves_a_new_tree_empty(rng, row):
+    X, tree = rng.normal(size=(150_000, 2)), CFTree(2)
+    X[row, 1] = np.nan
+    with pytest.raises(ValueError, match=f"NaN .* at row {row}, column 1"):
+        tree.insert(X)
+    assert tree.n_samples == tree.n_subclusters == 0

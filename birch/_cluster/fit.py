@@ -234,7 +234,7 @@ def _scan(
             scan = Scan(tree, Sample(tree._on_points().n_features) if is_sampled else None)
         if scan.sample is not None:
             scan.sample.follow(rows)
-        scan.tree._insert(rows)
+        scan.tree._insert(rows, is_revocable=True)
     return scan
 
 

@@ -119,6 +119,10 @@ class Rows:
         """Yield the rows in order, each chunk checked. A chunk may be a view of the source."""
         return self._told(self._scan(chunk_rows or self.chunk_rows()))
 
+    def unchecked_chunks(self, chunk_rows: int) -> Iterator[Chunk]:
+        """As `chunks`, for a reader who notices bad values and then calls `check_values`."""
+        return self._told(self._scan(chunk_rows, is_trusted=True))
+
     def thin_chunks(self) -> Iterator[Chunk]:
         """As `chunks`, for thin rows of real values, which stay a CSR array of float64."""
         return self._told(self._scan_thin())
@@ -177,15 +181,15 @@ class Rows:
             yield Chunk(span, bits.as_words(X, is_packed), None)
         self.is_checked = True
 
-    def _scan(self, chunk_rows: int) -> Iterator[Chunk]:
+    def _scan(self, chunk_rows: int, is_trusted: bool = False) -> Iterator[Chunk]:
         if self.metric in (bits.PACKED, bits.UNPACKED):
             yield from self._scan_bits(chunk_rows)
             return
         read = self._source.reader()
         for span, weights in self._weighted_spans(chunk_rows):
             chunk = Chunk(span, self._read(read, span), weights)
-            if not (self.is_checked and self.is_steady):
-                self._check_values(chunk)
+            if not (is_trusted or (self.is_checked and self.is_steady)):
+                self.check_values(chunk)
                 self._check_weights(chunk)
             yield chunk if self.metric == "euclidean" else self._on_sphere(chunk)
         self.is_checked = True
@@ -205,7 +209,7 @@ class Rows:
     def _check_thin_values(self, chunk: Chunk) -> None:
         if (cell := find_bad_row(chunk.X.data.reshape(-1, 1), self.n_threads)) >= 0:
             row = int(np.searchsorted(chunk.X.indptr, cell, side="right")) - 1
-            self._check_values(_dense_row(chunk, row))
+            self.check_values(_dense_row(chunk, row))
 
     def _thin_on_sphere(self, chunk: Chunk) -> Chunk:
         X, peaks = chunk.X, np.zeros(chunk.X.shape[0])
@@ -247,7 +251,7 @@ class Rows:
         except BadCell as bad:
             raise bad.worded("sample_weight", self._weight_place(span.start + bad.row)) from None
 
-    def _check_values(self, chunk: Chunk) -> None:
+    def check_values(self, chunk: Chunk) -> None:
         if (row := find_bad_row(chunk.X, self.n_threads)) >= 0:
             values = chunk.X[row].astype(np.float64)
             column = int(np.flatnonzero(~(np.abs(values) <= LARGEST_VALUE))[0])

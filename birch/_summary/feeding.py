@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from birch._core.bindings.py_arrays import find_bad_row
 from birch._core.bindings.py_tree import TreeHandle
 from birch._input.rows import Rows
 from birch._summary import thin
@@ -31,13 +32,31 @@ class Feeder(NamedTuple):
         # Whole blocks go into the tree without being copied.
         return rows.chunk_rows(self.plan["width"] - MEAN_COLUMN, self.plan["block_rows"])
 
-    def feed(self, rows: Rows, pauses: Pauses | None, notes_joined: bool) -> None:
+    def feed(
+        self, rows: Rows, pauses: Pauses | None, notes_joined: bool, is_revocable: bool
+    ) -> None:
+        """If it `is_revocable`, the caller undoes or discards the tree after a ValueError."""
+        is_plain = rows.metric == "euclidean" and not rows.is_weighted
         if self._pools(rows):
             self._feed_pools(rows, pauses)
         elif notes_joined:
             rows.joined = self._feed_with_journal(rows, pauses)
+        elif is_revocable and is_plain and not (pauses or self.plan["is_numbered"]):
+            self._feed_unchecked(rows)
         else:
             self._feed_chunks(rows, pauses)
+
+    def _feed_unchecked(self, rows: Rows) -> None:
+        """Spare a pass over the rows: the core notices a bad one, unless it is left waiting."""
+        for chunk in rows.unchecked_chunks(self.chunk_rows(rows)):
+            is_sound = False
+            try:
+                self.handle.insert(chunk.X, None)
+                waiting = chunk.X[max(len(chunk.X) - self.handle.n_waiting, 0) :]
+                is_sound = find_bad_row(waiting, rows.n_threads) < 0
+            finally:  # after Ctrl-C too, any row of the chunk may be waiting
+                if not is_sound:
+                    rows.check_values(chunk)
 
     def _feed_with_journal(self, rows: Rows, pauses: Pauses | None) -> np.ndarray:
         joined, is_whole = np.empty(rows.n_rows, np.int64), False

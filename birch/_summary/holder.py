@@ -51,7 +51,7 @@ class Holder:
                 self._insert(rows, pauses)
             elif self._handle.n_samples == 0:  # then undoing is cheaper than reading twice
                 with self._undone_on(ValueError, TypeError):
-                    self._insert(rows, pauses)
+                    self._insert(rows, pauses, is_revocable=True)
             else:
                 rows.check()
                 self._insert(rows, pauses)
@@ -67,10 +67,12 @@ class Holder:
         if rows.n_features != n_features and rows.metric != bits.PACKED:
             raise ValueError(f"X has {rows.n_features} features, but the tree has {n_features}.")
 
-    def _insert(self, rows: Rows, pauses: Pauses | None = None) -> None:
+    def _insert(self, rows: Rows, pauses: Pauses | None = None, is_revocable: bool = False) -> None:
         self._accept(rows)
         self._forget_snapshot()
-        self._feeder.feed(rows, pauses, rows.wants_subclusters and self._recalls(rows))
+        self._feeder.feed(
+            rows, pauses, rows.wants_subclusters and self._recalls(rows), is_revocable
+        )
 
     def _recalls(self, rows: Rows) -> bool:
         """Whether the entries that these rows join will be of use in labelling them.

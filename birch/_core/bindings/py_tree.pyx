@@ -157,7 +157,7 @@ cdef class TreeHandle:
         return found.base, squares.base
 
     def insert(self, X, weights):
-        """Insert rows that find_bad_row and find_bad_weight have passed."""
+        """Insert rows that find_bad_row and find_bad_weight have passed, or see insert_rows."""
         cdef Tree* tree = to_change(self)
         cdef Rows rows = view_rows(X, weights)
         cdef Py_ssize_t n_rows = len(X)

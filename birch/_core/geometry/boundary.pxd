@@ -69,6 +69,8 @@ cdef struct Geometry:
         const Geometry*, Py_ssize_t n_choices, Py_ssize_t n_paired
     ) noexcept nogil
 
+    # Return whether a row's values are within the limits. NULL if they always are.
+    bint (*is_sound_row)(const Rows*, Py_ssize_t row) noexcept nogil
     # Make an entry of one row.
     void (*set_to_row)(const Geometry*, Entry* entry, const Rows*, Py_ssize_t row) noexcept nogil
     # View entries as weighted rows, which lie at their centres.
@@ -79,7 +81,8 @@ cdef struct Geometry:
         int32_t* choices, void* scratch,
     ) noexcept nogil
     # Offer each row in turn to its choice, or to a closer entry that the batch has made since.
-    # A row that is refused makes an entry if there is room. Return how many found none.
+    # A row that is refused makes an entry if there is room. Return how many found none, which is
+    # also the lot of any row that is not sound.
     int32_t (*absorb_rows)(
         const Geometry*, Bounds, Entries* leaf, const Rows*, Batch
     ) noexcept nogil

@@ -14,7 +14,7 @@ from birch._core.geometry.features cimport (
 from birch._core.geometry.kinds cimport (
     BALANCED, BY_CHORD, BY_D0, D0, D1, D4, EUCLIDEAN, SPHERICAL, Absorption, Distance,
 )
-from birch._core.geometry.limits cimport are_sound_features
+from birch._core.geometry.limits cimport are_sound_features, is_sound_row, safe_square
 from birch._core.geometry.measures cimport cost_of, is_over_cap, measure_at, squared_extent
 from birch._core.geometry.partners cimport Pairing, pair_features
 from birch._core.geometry.tables cimport Points, measure_from, total_of
@@ -90,10 +90,11 @@ cdef inline double* closer_among(
 
 
 cdef inline int32_t absorb_batch(
-    Bounds bounds, Entries* leaf, Rows rows, const real* x, Batch batch, Shape shape,
+    Bounds bounds, Entries* leaf, const Rows* given, const real* x, Batch batch, Shape shape,
     Distance routing, Absorption absorption,
 ) noexcept nogil:
     """`x` comes in only to select the rows' type."""
+    cdef Rows rows = given[0]  # a copy that no store can alias
     cdef double* entries = <double*>leaf.first
     cdef double* newer = entries + leaf.count * shape.width
     cdef double* end = newer
@@ -105,6 +106,9 @@ cdef inline int32_t absorb_batch(
         x, weight = <const real*>row_at(&rows, batch.order[i]), weight_at(&rows, batch.order[i])
         entry = entries + batch.choices[i] * shape.width
         q = squared_distance(x, entry + MEAN, shape.n_features)
+        if not (q <= safe_square() or is_sound_row(given, batch.order[i])):
+            batch.deferred[n_deferred], n_deferred = batch.order[i], n_deferred + 1
+            continue
         if newer != end:
             entry = closer_among(newer, end, entry, x, weight, &q, shape, routing)
         is_admitted = admits(bounds, absorption, entry, weight, 0, q)
@@ -120,13 +124,13 @@ cdef inline int32_t absorb_batch(
             batch.choices[i] = leaf.count
             end, leaf.count = end + shape.width, leaf.count + 1
         else:
-            batch.deferred[n_deferred] = batch.order[i]
-            n_deferred += 1
+            batch.deferred[n_deferred], n_deferred = batch.order[i], n_deferred + 1
     return n_deferred
 
 
 cdef int32_t absorb_by_case(
-    const Geometry* geometry, Bounds bounds, Entries* leaf, Rows rows, const real* x, Batch batch
+    const Geometry* geometry, Bounds bounds, Entries* leaf, const Rows* rows, const real* x,
+    Batch batch,
 ) noexcept nogil:
     # On narrow rows loops and branches cost more than arithmetic, so the defaults get own code.
     cdef Py_ssize_t d = geometry.n_features
@@ -145,8 +149,8 @@ cdef int32_t absorb_rows(
     const Geometry* geometry, Bounds bounds, Entries* leaf, const Rows* rows, Batch batch
 ) noexcept nogil:
     if rows.is_single:
-        return absorb_by_case(geometry, bounds, leaf, rows[0], <const float*>NULL, batch)
-    return absorb_by_case(geometry, bounds, leaf, rows[0], <const double*>NULL, batch)
+        return absorb_by_case(geometry, bounds, leaf, rows, <const float*>NULL, batch)
+    return absorb_by_case(geometry, bounds, leaf, rows, <const double*>NULL, batch)
 
 
 cdef void strike_refusals(
@@ -332,4 +336,5 @@ cdef void describe_features(Geometry* geometry) noexcept nogil:
     geometry.find_partners, geometry.find_mergers = find_partners, find_mergers
     geometry.price_merge, geometry.weigh, geometry.extent = price_merge, weigh, extent
     geometry.strike_refusals, geometry.squared_range = strike_refusals, squared_range
+    geometry.is_sound_row = is_sound_row
     geometry.drift_as_sample, geometry.are_sound, geometry.scale = drift_as_sample, are_sound, scale

@@ -16,6 +16,12 @@ cdef inline double largest_weight() noexcept nogil:
     return 1e30
 
 
+cdef inline double safe_square() noexcept nogil:
+    """A row this near to a sound one is sound too, since the limit's rounding is far coarser."""
+    return 1e200
+
+
+cdef bint is_sound_row(const Rows* rows, Py_ssize_t row) noexcept nogil
 cdef Py_ssize_t first_bad_row(const Rows* rows, Py_ssize_t n_rows, int n_threads) noexcept nogil
 cdef Py_ssize_t first_bad_weight(const double* weights, Py_ssize_t n_rows) noexcept nogil
 cdef Status check_rows(const Rows* rows, Py_ssize_t n_rows, int n_threads) noexcept nogil

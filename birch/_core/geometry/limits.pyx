@@ -33,6 +33,10 @@ cdef inline bint any_bad(const Rows* rows, Py_ssize_t start, Py_ssize_t n_values
     return bad_single or bad_double
 
 
+cdef bint is_sound_row(const Rows* rows, Py_ssize_t row) noexcept nogil:
+    return not any_bad(rows, row, rows.n_features)
+
+
 cdef Py_ssize_t first_bad_row(const Rows* rows, Py_ssize_t n_rows, int n_threads) noexcept nogil:
     """The rows must be contiguous."""
     cdef Py_ssize_t d = rows.n_features, task, row, step, n_bad = 0
@@ -45,7 +49,7 @@ cdef Py_ssize_t first_bad_row(const Rows* rows, Py_ssize_t n_rows, int n_threads
             n_bad += any_bad(rows, task * step, min(step, n_rows - task * step) * d)
     if n_bad:
         for row in range(n_rows):
-            if any_bad(rows, row, d):
+            if not is_sound_row(rows, row):
                 return row
     return -1
 

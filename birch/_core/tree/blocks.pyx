@@ -9,7 +9,7 @@ from cython.parallel cimport prange, threadid
 from libc.math cimport INFINITY
 from libc.string cimport memcpy
 
-from birch._core.base.runtime cimport INTERRUPTED, OK, interrupted, threads_for
+from birch._core.base.runtime cimport BAD_VALUE, INTERRUPTED, OK, interrupted, threads_for
 from birch._core.geometry.boundary cimport Entries, Geometry, nth_entry, work_per_entry
 from birch._core.geometry.kinds cimport BALANCED, D0
 from birch._core.nodes.leaves cimport Round, visit_leaf
@@ -25,6 +25,7 @@ from birch._core.tree.threshold cimport bounds_for
 
 cdef enum:
     STRIDE = 32
+    STRIDED_ROWS = 16384  # a full block; in fewer, strides gain little and loosen the summary
     ORDER_TRIALS = 40
     SORTED_TRIALS = 35  # which shuffled rows reach less than once in a million blocks
 
@@ -55,6 +56,8 @@ cdef int32_t absorb_round(
 
 
 cdef Status insert_row(Tree* tree, const Rows* rows, int32_t row, Workspace* work) noexcept nogil:
+    if not tree.pages.geometry.is_sound_row(rows, row):
+        return BAD_VALUE
     tree.pages.geometry.set_to_row(&tree.pages.geometry, work.entry, rows, row)
     return insert_entry(tree, work.entry, work)
 
@@ -123,20 +126,16 @@ cdef bint looks_sorted(
 
 
 cdef void line_up(Tree* tree, const Rows* rows, int32_t n_rows, Workspace* work) noexcept nogil:
-    """Queue a block's rows: in their order or, if that is sorted, in strides over the whole block.
+    """Queue a block's rows: in their order or, if that is sorted, in strides.
 
     Sorted rows all crowd into a few leaves, and most are deferred. In strides the first rows make
-    room for the rest. Wide rows gain nothing by that. An unfinished block keeps its order, so that
-    a reader sees much the same tree after a few more rows.
+    room for the rest. Wide rows gain nothing by that.
     """
     cdef const Geometry* geometry = &tree.pages.geometry
     cdef int32_t* order = work.routes.order
-    cdef int32_t n_strides = n_rows // STRIDE, first, i
-    if (
-        n_rows == tree.schedule.block_rows and n_strides >= STRIDE and n_rows % STRIDE == 0
-        and geometry.absorption == BALANCED and not geometry.is_wide
-        and looks_sorted(geometry, rows, n_rows, work)
-    ):
+    cdef int32_t n_strides = STRIDED_ROWS // STRIDE, first, i
+    cdef bint may_stride = geometry.absorption == BALANCED and not geometry.is_wide
+    if may_stride and n_rows == STRIDED_ROWS and looks_sorted(geometry, rows, n_rows, work):
         for first in range(STRIDE):
             for i in range(n_strides):
                 order[first * n_strides + i] = first + i * STRIDE
@@ -148,7 +147,7 @@ cdef void line_up(Tree* tree, const Rows* rows, int32_t n_rows, Workspace* work)
 cdef Status insert_block(
     Tree* tree, const Rows* rows, int32_t* n_rows, Workspace* work
 ) noexcept nogil:
-    """Insert up to block_rows rows of positive weight.
+    """Insert up to block_rows rows of positive weight. One that is not sound gives BAD_VALUE.
 
     On return n_rows counts the rows that are still out, which is none unless the status is an
     error. Their numbers are the last of the block's items in work.routes.order.

@@ -99,6 +99,8 @@ cdef Status insert_rows(
     """Phase 1, for contiguous rows that check_rows has passed.
 
     After an error the tree is valid, keeps all earlier rows, and n_samples counts what it holds.
+    A tree that is not numbered may be given unchecked rows without weights. A bad one is then left
+    waiting, mostly with BAD_VALUE, and the tree must be discarded.
     """
     cdef int64_t n_before = tree.n_samples
     cdef Py_ssize_t done = 0
