@@ -287,6 +287,7 @@ cdef Status make_plan(Plan* plan, const Options* given, char* message) noexcept 
         status = plan_memory(plan, &options, message)
     elif options.covariance == FULL:
         status = check_matrices_fit(plan, message)
+    plan.layout.usual_pages = min(plan.layout.usual_pages, plan.layout.max_pages - 1)
     if options.half_life != AUTO:
         plan.block_rows = <int32_t>min(BLOCK_HALF_LIVES * options.half_life, plan.block_rows)
     return status

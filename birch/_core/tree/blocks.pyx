@@ -14,7 +14,7 @@ from birch._core.geometry.boundary cimport Entries, Geometry, nth_entry, work_pe
 from birch._core.geometry.kinds cimport BALANCED, D0
 from birch._core.nodes.leaves cimport Round, visit_leaf
 from birch._core.nodes.pages cimport (
-    Pages, height_of, mark_stale, page_at, refresh_stale, total_of_node,
+    Pages, height_of, mark_stale, page_at, refresh_stale, reserve_pages, total_of_node,
 )
 from birch._core.nodes.routing cimport route_round, work_per_row
 from birch._core.tree.budget cimport keep_to_budget
@@ -157,7 +157,10 @@ cdef Status insert_block(
     tree.has_ended &= count == 0
     line_up(tree, rows, count, work)
     if count and tree.pages.n_entries == 0:
-        status = insert_row(tree, rows, work.routes.order[0], work)
+        if count >= tree.budget.max_entries:  # an arena that grows step by step gets no huge pages
+            status = reserve_pages(&tree.pages, tree.pages.layout.usual_pages)
+        if status == OK:
+            status = insert_row(tree, rows, work.routes.order[0], work)
         done = status == OK
     while done < count and status == OK:
         n_round = min(tree.schedule.round_rows, count - done)
