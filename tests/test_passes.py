@@ -7,6 +7,7 @@ import zarr
 from helpers import blobs, centres, estimator, separated
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.cluster import KMeans
+from sklearn.datasets import load_sample_image
 from sklearn.metrics import adjusted_rand_score as ari
 from sklearn.mixture import GaussianMixture
 
@@ -153,3 +154,15 @@ def test_a_fine_summary_does_not_excuse_a_start_that_a_wide_column_misled():
         scores.append([ari(y, m.set_params(random_state=seed).fit_predict(X)) for m in models])
     ours, theirs = np.mean(scores, axis=0)
     assert ours > max(theirs, 0.8)
+
+
+@pytest.mark.parametrize(("image", "most"), [("china.jpg", 1.011), ("flower.jpg", 1.008)])
+def test_centres_slide_past_the_subclusters_of_a_photograph(image, most):
+    """Without that, steps on the rows would still gain 1.4% and 1.0%."""
+    pixels, ratios = load_sample_image(image)[::2, ::2], []
+    for turned in pixels, pixels[::-1], pixels[:, ::-1], pixels.transpose(1, 0, 2):
+        X = turned.reshape(-1, 3)
+        brief, long = (birch.Birch(n_clusters=64, refine_passes=n).fit(X) for n in (1, 30))
+        ratios.append(brief.inertia_ / long.inertia_)
+        assert_allclose(brief.clusters_.weights.sum(), len(X))
+    assert np.mean(ratios) < most

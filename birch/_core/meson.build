@@ -53,7 +53,7 @@ layers = {
     ],
   },
   'cluster': {
-    'portable': ['dendrogram', 'stages', 'lloyd', 'moments'],
+    'portable': ['dendrogram', 'stages', 'lloyd', 'sliding', 'moments'],
     'vectorised': [
       'linkage', 'pairs', 'regions', 'swaps', 'hartigan', 'seeding', 'gaussians', 'halving',
       'shortlists',

@@ -14,6 +14,7 @@ from birch._core.cluster.lloyd cimport (
     centres_of, cluster_at, partition_cost, regroup, run_lloyd, settle_labels, work_per_step,
 )
 from birch._core.cluster.shortlists cimport LISTED, MANY_CLUSTERS, draw_shortlists
+from birch._core.cluster.sliding cimport may_stick, slide_centres
 from birch._core.geometry.features cimport MEAN, SSE, WEIGHT, Shape
 from birch._core.geometry.kinds cimport D4
 from birch._core.geometry.measures cimport measure
@@ -202,9 +203,21 @@ cdef double priced_cost(const Partition* partition, const Swaps* swaps) noexcept
     return partition_cost(partition) + swaps.cuts.entropy_price * entropy
 
 
+cdef void keep_labels(const Partition* partition, Swaps* swaps) noexcept nogil:
+    memcpy(swaps.best_labels, partition.labels, partition.count * sizeof(Py_ssize_t))
+
+
+cdef bint undo_unless_below(Partition* partition, const Swaps* swaps, double cost) noexcept nogil:
+    """Go back to the kept labels unless the priced cost fell, and return whether it did go back."""
+    if priced_cost(partition, swaps) < cost:
+        return False
+    memcpy(partition.labels, swaps.best_labels, partition.count * sizeof(Py_ssize_t))
+    regroup(partition)
+    return True
+
+
 cdef Status try_swaps(Partition* partition, Swaps* swaps) noexcept nogil:
-    cdef Py_ssize_t label_bytes = partition.count * sizeof(Py_ssize_t), n_failures = 0, _
-    cdef Py_ssize_t n_steps_before
+    cdef Py_ssize_t n_failures = 0, n_steps_before, _
     cdef double cost, steps_left = max(GAMBLING_STEPS, GAMBLING_WORK / work_per_step(partition))
     cdef Outcome outcome
     cdef Status status
@@ -217,7 +230,7 @@ cdef Status try_swaps(Partition* partition, Swaps* swaps) noexcept nogil:
         status = rank_halvings(partition, swaps, 1)
         if status != OK:
             return status
-        memcpy(swaps.best_labels, partition.labels, label_bytes)
+        keep_labels(partition, swaps)
         outcome = make_swaps(partition, swaps, steps_left >= GAMBLING_STEPS)
         if outcome == NO_SWAP:
             break
@@ -225,11 +238,19 @@ cdef Status try_swaps(Partition* partition, Swaps* swaps) noexcept nogil:
         if status != OK:
             return status
         steps_left -= partition.n_iter - n_steps_before if outcome == GAMBLE else 0
-        if priced_cost(partition, swaps) >= cost:
-            memcpy(partition.labels, swaps.best_labels, label_bytes)
-            regroup(partition)
-            n_failures += 1
+        n_failures += undo_unless_below(partition, swaps, cost)
     return OK
+
+
+cdef Status try_sliding(Partition* partition, Swaps* swaps) noexcept nogil:
+    cdef double cost = priced_cost(partition, swaps)
+    keep_labels(partition, swaps)
+    cdef Status status = slide_centres(partition)
+    if status == OK:
+        status = run_lloyd(partition)
+    if status == OK:
+        undo_unless_below(partition, swaps, cost)
+    return status
 
 
 cdef Status improve_few(Partition* partition, Swaps* swaps) noexcept nogil:
@@ -239,7 +260,11 @@ cdef Status improve_few(Partition* partition, Swaps* swaps) noexcept nogil:
     if status == OK:
         status = try_swaps(partition, swaps)
     # Clusters distinct enough to tempt no gamble have nothing to gain at their borders either.
-    if status == OK and swaps.is_tempted:
+    if status != OK or not swaps.is_tempted:
+        return status
+    if partition.n_iter + 1 < partition.max_iter and may_stick(partition):
+        status = try_sliding(partition, swaps)
+    if status == OK:
         status = polish_borders(partition, NULL)
         regroup(partition)
     return status
