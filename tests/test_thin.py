@@ -69,6 +69,16 @@ def test_topics_are_found_as_well_as_by_kmeans(name, seed):
     assert adjusted_rand_score(y, model.labels_) >= max(adjusted_rand_score(y, theirs) - 0.01, 0.9)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_fit_steps_on_the_rows_until_that_gains_little(seed):
+    X = texts(3000, 200, seed=seed)[0]  # many more topics than clusters
+    auto, brief, long = (
+        birch.Birch(n_clusters=10, metric="cosine", refine_passes=passes).fit(X).inertia_
+        for passes in ("auto", 1, 30)
+    )
+    assert auto - long < 0.2 * (brief - long)
+
+
 def test_a_few_far_rows_get_a_cluster():
     X, y = texts(3000, 3)
     X.data[-5 * 16 :], X.indices[-5 * 16 :], y[-5:] = 20, 7, 3

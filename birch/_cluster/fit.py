@@ -282,5 +282,6 @@ def fit_source(source: Source, method: Method, options: dict[str, Any], n_thread
         raise ValueError("The batches hold no rows.")
     source.metric = scan.tree.metric
     get_sample = partial(Sample.of, steady) if is_sampled and steady else lambda: scan.sample
-    rereading = Rereading(source, get_sample, n_threads)
+    is_thin = scan.sample is not None and scan.sample.is_thin
+    rereading = Rereading(source, get_sample, n_threads, is_thin)
     return Fit(scan.tree, source.columns).clustered(method, n_threads, rereading)

@@ -46,6 +46,7 @@ _NOISE_RADII = 2.0  # the paper's bound for discarding a row in phase 4
 _UNSAFE_SHARE = 0.02  # of the rows may lie over halfway to the next centre, if the summary held
 _AMPLE_SHARE = 0.5  # of the rows; once these are fitted, a pass over all costs more than it gains
 _LEAST_GAIN = 3e-3  # of the SSE; among many clusters, a pass that gains less is the last
+_LEAST_THIN_GAIN = 1e-3  # the same for thin rows, most of whose SSE no clustering explains
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,7 @@ class Rereading:
     source: Source
     get_sample: Callable[[], Sample | None]
     n_threads: int
+    is_thin: bool = False
 
     @cached_property
     def sample(self) -> Sample | None:
@@ -200,6 +202,16 @@ def _improved(model: Centres, drawn: Points, n_threads: int, max_iter: int) -> C
     return replace(model, clusters=clusters, inertia=run.cost, n_iter=model.n_iter + run.n_iter)
 
 
+def _step_while_it_pays(
+    model: Centres, source: Source, max_iter: int, least_gain: float
+) -> Centres:
+    while model.n_iter < max_iter:
+        before, model = model, _step(model, source)
+        if model.clusters.weights @ _shifts(before, model) <= least_gain * model.inertia:
+            break
+    return model
+
+
 def _mend_few(
     model: Centres, rereading: Rereading, max_iter: int, may_swap: bool
 ) -> Centres | None:
@@ -221,11 +233,9 @@ def _mend_many(model: Centres, rereading: Rereading, max_iter: int, n_rows: int)
     """A pass among many centres costs as much as a whole fit on drawn rows, so take few or none."""
     drawn = drawing.draw_for_many(model, rereading.source, n_rows)
     model = _improved(model, drawn, rereading.n_threads, max_iter - model.n_iter)
-    may_gain = drawing.share_for_many(model, n_rows) < _AMPLE_SHARE
-    while may_gain and model.n_iter < max_iter:
-        before, model = model, _step(model, rereading.source)
-        may_gain = model.clusters.weights @ _shifts(before, model) > _LEAST_GAIN * model.inertia
-    return model
+    if drawing.share_for_many(model, n_rows) >= _AMPLE_SHARE:
+        return model
+    return _step_while_it_pays(model, rereading.source, max_iter, _LEAST_GAIN)
 
 
 def check_against_rows(
@@ -239,15 +249,18 @@ def check_against_rows(
     given, radius_factor = model, _NOISE_RADII if has_noise else None
     if radius_factor != model.radius_factor:
         model = replace(model, radius_factor=radius_factor)
-    if model.n_iter >= max_iter or not _may_be_crude(model, rereading):
+    if model.n_iter >= max_iter:
         return given
-    assert rereading.sample is not None
-    may_swap &= not rereading.sample.is_thin  # swaps are tried on dense rows
-    mended = (
-        _mend_many(model, rereading, max_iter, rereading.sample.n_seen)
-        if may_swap and _has_many(model)
-        else _mend_few(model, rereading, max_iter, may_swap)
-    )
+    mended: Centres | None
+    if rereading.is_thin:  # pools are always coarse, and a pass over thin rows is cheap
+        mended = _step_while_it_pays(model, rereading.source, max_iter, _LEAST_THIN_GAIN)
+    elif not _may_be_crude(model, rereading):
+        return given
+    elif may_swap and _has_many(model):
+        assert rereading.sample is not None
+        mended = _mend_many(model, rereading, max_iter, rereading.sample.n_seen)
+    else:
+        mended = _mend_few(model, rereading, max_iter, may_swap)
     if mended is None:
         return given
     return _relabelled(replace(mended, radius_factor=given.radius_factor), rereading.n_threads)

@@ -16,7 +16,7 @@ def main(packages=("scipy", "sklearn"), n_topics=20, path="topics.png"):
     X = vectorizer.fit_transform(texts)
     X = X[X.getnnz(axis=1) > 0]  # a row of zeros has no direction
 
-    model = birch.Birch(n_clusters=n_topics, metric="cosine", refine_passes=10).fit(X)
+    model = birch.Birch(n_clusters=n_topics, metric="cosine").fit(X)
     # A centre has a weight for each word, and the heaviest words name the topic.
     words = vectorizer.get_feature_names_out()[np.argsort(-model.cluster_centers_)[:, :5]]
     names, sizes = np.array([", ".join(row) for row in words]), np.bincount(model.labels_)
