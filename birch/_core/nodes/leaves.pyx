@@ -90,6 +90,6 @@ cdef void visit_leaf(
         size = FEWEST_BATCH_ROWS if leaf.count > n_known else min(2 * size, MOST_BATCH_ROWS)
     # If rows are left, the leaf is about to split, and they would only be deferred one by one.
     memmove(order + n_deferred, order + done, (visit.count - done) * sizeof(int32_t))
-    visit.n_deferred = n_deferred + visit.count - done
+    visit.n_deferred, visit.first_deferred = n_deferred + visit.count - done, order[0]
     visit.n_added, page.count = leaf.count - page.count, leaf.count
     refresh_entry(pages, visit.leaf)

@@ -10,8 +10,7 @@ from birch._core.nodes.workspace cimport SORTED_PARTS, Visit
 
 
 cdef enum:
-    # Tasks decide the order of the visits, so they are cut by row count alone.
-    TASKS_PER_ROUND = 8  # more would bring each node too few rows
+    TASKS_PER_THREAD = 2  # more would even the threads out, but each makes all the nodes' keys anew
     FEWEST_TASK_ROWS = 256
     TILE_ROWS = 32  # that the widest search takes at once
     RANKING_WORK = 2  # for each entry, on top of its distance
@@ -117,16 +116,12 @@ cdef const int32_t* route(
     return routes.order if height % 2 else routes.spare
 
 
-cdef inline int32_t task_rows(int32_t n_rows) noexcept nogil:
-    return max(n_rows // (TASKS_PER_ROUND * TILE_ROWS) * TILE_ROWS, FEWEST_TASK_ROWS)
-
-
 cdef const int32_t* route_task(
-    const Pages* pages, const Rows* rows, Routes routes, int32_t n_rows, int32_t task,
+    const Pages* pages, const Rows* rows, Routes routes, int32_t n_rows, int32_t size, int32_t task,
     Scratch* scratch,
 ) noexcept nogil:
     """Leave the runs' leaves and lengths side by side, since another thread will read them."""
-    cdef int32_t at = task * task_rows(n_rows), stop = min(at + task_rows(n_rows), n_rows), run = at
+    cdef int32_t at = task * size, stop = min(at + size, n_rows), run = at
     cdef const int32_t* routed = route(pages, rows, routes, at, stop - at, scratch)
     while at < stop:
         routes.nodes[run], routes.lengths[run] = routes.nodes[at], routes.lengths[at]
@@ -134,11 +129,11 @@ cdef const int32_t* route_task(
     return routed
 
 
-cdef int32_t join_runs(Routes routes, int32_t n_rows) noexcept nogil:
+cdef int32_t join_runs(Routes routes, int32_t n_rows, int32_t size) noexcept nogil:
     """Close the gaps between the tasks' runs, and return how many there are."""
     cdef int32_t at = 0, n_runs = 0, run, stop
     while at < n_rows:
-        run, stop = at, min(at + task_rows(n_rows), n_rows)
+        run, stop = at, min(at + size, n_rows)
         while at < stop:
             routes.nodes[n_runs], routes.lengths[n_runs] = routes.nodes[run], routes.lengths[run]
             at, run, n_runs = at + routes.lengths[n_runs], run + 1, n_runs + 1
@@ -158,7 +153,7 @@ cdef int32_t gather_visits(
         leaf = page_at(pages, nodes[run])
         if leaf.visit < 0:
             leaf.visit = n_visits
-            work.visits[n_visits] = Visit(nodes[run], 0, 0, 0, 0)
+            work.visits[n_visits] = Visit(nodes[run], 0, 0, 0, 0, 0)
             n_visits += 1
         work.visits[leaf.visit].count += lengths[run]
     for index in range(n_visits):
@@ -185,15 +180,20 @@ cdef int32_t route_round(
     const Pages* pages, const Rows* rows, int32_t start, int32_t n_rows, int n_threads,
     Workspace* work,
 ) noexcept nogil:
-    """Turn a stretch of the workspace's queue into its visits, and return their number."""
-    cdef int32_t n_tasks = (n_rows - 1) // task_rows(n_rows) + 1, task
+    """Turn a stretch of the workspace's queue into its visits, and return their number.
+
+    The rows of each keep their order. That of the visits depends on the threads.
+    """
+    cdef int32_t n_tiles = (n_rows - 1) // (TASKS_PER_THREAD * n_threads * TILE_ROWS) + 1
+    cdef int32_t size = max(n_tiles * TILE_ROWS, FEWEST_TASK_ROWS)
+    cdef int32_t n_tasks = (n_rows - 1) // size + 1, task
     cdef Routes routes = work.routes
     cdef const int32_t* routed = NULL
     routes.order += start
     if n_threads == 1:  # even a team of one makes system calls, which short rounds feel
         for task in range(n_tasks):
-            routed = route_task(pages, rows, routes, n_rows, task, work.scratch)
+            routed = route_task(pages, rows, routes, n_rows, size, task, work.scratch)
     else:
         for task in prange(n_tasks, num_threads=n_threads, schedule="dynamic"):
-            routed = route_task(pages, rows, routes, n_rows, task, work.scratch + threadid())
-    return gather_visits(pages, routed, join_runs(routes, n_rows), work)
+            routed = route_task(pages, rows, routes, n_rows, size, task, work.scratch + threadid())
+    return gather_visits(pages, routed, join_runs(routes, n_rows, size), work)

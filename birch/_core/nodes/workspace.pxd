@@ -34,6 +34,7 @@ cdef struct Visit:
     int32_t start
     int32_t count
     int32_t n_deferred  # rows that the leaf had no room for, moved to the front of the stretch
+    int32_t first_deferred  # its number orders the visits, whatever the threads have done
     int32_t n_added  # new entries
 
 cdef struct Workspace:

@@ -7,6 +7,7 @@ goes in as the paper says and splits it. Threads share out the work and never ch
 
 from cython.parallel cimport prange, threadid
 from libc.math cimport INFINITY
+from libc.stdlib cimport qsort
 from libc.string cimport memcpy
 
 from birch._core.base.runtime cimport BAD_VALUE, INTERRUPTED, OK, interrupted, threads_for
@@ -17,6 +18,7 @@ from birch._core.nodes.pages cimport (
     Pages, height_of, mark_stale, page_at, refresh_stale, reserve_pages, total_of_node,
 )
 from birch._core.nodes.routing cimport route_round, work_per_row
+from birch._core.nodes.workspace cimport Visit
 from birch._core.tree.budget cimport keep_to_budget
 from birch._core.tree.insert cimport insert_entry, may_add_entries
 from birch._core.tree.schedule cimport note_drift, plan_next_round
@@ -62,6 +64,21 @@ cdef Status insert_row(Tree* tree, const Rows* rows, int32_t row, Workspace* wor
     return insert_entry(tree, work.entry, work)
 
 
+cdef int compare_visits(const void* a, const void* b) noexcept nogil:
+    return (<const Visit*>a).first_deferred - (<const Visit*>b).first_deferred
+
+
+cdef int32_t list_deferring(int32_t n_visits, Workspace* work) noexcept nogil:
+    """Keep the visits that deferred rows, in the order of those rows, and return their number."""
+    cdef int32_t count = 0, index
+    for index in range(n_visits):
+        if work.visits[index].n_deferred:
+            work.visits[count] = work.visits[index]
+            count += 1
+    qsort(work.visits, count, sizeof(Visit), compare_visits)
+    return count
+
+
 cdef Status requeue_deferred(
     Tree* tree, const Rows* rows, int32_t* done, int32_t n_visits, Workspace* work
 ) noexcept nogil:
@@ -69,9 +86,9 @@ cdef Status requeue_deferred(
     cdef const int32_t* deferred
     cdef int32_t index, n_back
     cdef Status status = OK
-    for index in range(n_visits - 1, -1, -1):
+    for index in range(list_deferring(n_visits, work) - 1, -1, -1):
         deferred, n_back = work.visitors + work.visits[index].start, work.visits[index].n_deferred
-        if n_back and status == OK:
+        if status == OK:
             status = insert_row(tree, rows, deferred[0], work)
             if status == OK:
                 deferred, n_back = deferred + 1, n_back - 1
