@@ -123,12 +123,16 @@ class Agglomeration:
 
     @property
     def follows(self) -> bool:
+        return self._refines_a_count
+
+    @property
+    def _refines_a_count(self) -> bool:
         return self._is_refined and _checks.is_integer(self.n_clusters)
 
     @property
     def takes_tails(self) -> bool:
         """A tail joins its nearest clusters whatever the distance, which a threshold forbids."""
-        return self.follows or (self._keeps_subclusters and self.threshold is None)
+        return self._refines_a_count or (self._keeps_subclusters and self.threshold is None)
 
     @property
     def _keeps_subclusters(self) -> bool:
@@ -160,6 +164,7 @@ class Agglomeration:
             radius_factor=self.outlier_radius_factor,
             hierarchy=hierarchy,
             metric=tree.metric,
+            has_centres=self._is_refined or not (self.follows and self.linkage == "single"),
         )
         if rereading is None:
             return model
@@ -174,7 +179,7 @@ class Agglomeration:
         fine = self._without_noise(subclusters, tree)
         entries, merges = self._start(tree, fine, fine is subclusters, n_threads)
         labels, hierarchy = self._cut(entries, merges, tree.n_samples)
-        if entries is not fine and self._entry_limit(len(fine)) is None and self.follows:
+        if entries is not fine and self._entry_limit(len(fine)) is None and self._refines_a_count:
             hierarchy = Hierarchy(fine, is_put_off=True)
         if self._is_refined and labels.max() >= 0:
             run = improve(fine, entries.grouped(labels), n_threads)
@@ -208,7 +213,7 @@ class Agglomeration:
     ) -> tuple[ClusterFeatures, np.ndarray | None]:
         """Phase 2: return the entries for phase 3, and the dendrogram if a linkage makes one."""
         limit, entries = self._entry_limit(len(fine)), fine
-        may_pool = is_whole_tree and self.follows and _checks.is_auto(self.condense_to)
+        may_pool = is_whole_tree and self._refines_a_count and _checks.is_auto(self.condense_to)
         most_pools = limit or _REFINED_ENTRIES
         if may_pool and self.linkage == "ward" and len(fine) > most_pools:
             start = _start_from_leaves(tree, fine, self.n_clusters, most_pools, n_threads)
@@ -231,7 +236,7 @@ class Agglomeration:
         if self.max_diameter is not None:
             bound = self.max_diameter * _HEIGHT_PER_DIAMETER.get(self.linkage, 1)
             may_stop = self.linkage in _HEIGHT_PER_DIAMETER
-        is_start = self._is_refined and _checks.is_integer(self.n_clusters)
+        is_start = self._refines_a_count
         return dendrogram.linkage_matrix(
             entries, self.linkage, n_threads, bound=bound, may_stop=may_stop, is_start=is_start
         )

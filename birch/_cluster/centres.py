@@ -46,6 +46,8 @@ class Centres(CentreModel):
     metric: str = "euclidean"
     row_inertia: float | None = None  # in the metric's terms, if all the rows were labelled
     is_behind: bool = False  # the subclusters lack the last rows, which the clusters have
+    guide: "Centres | None" = None
+    has_centres: bool = True  # by which clusters can be told apart; rings share theirs
 
     has_own_means = True
 
@@ -84,6 +86,10 @@ class Centres(CentreModel):
     @property
     def start(self) -> np.ndarray:
         return self.means
+
+    def regrouped(self, labels: np.ndarray, clusters: ClusterFeatures) -> Self:
+        inertia = self.inertia - self.clusters.sse.sum() + clusters.sse.sum()
+        return replace(self, subcluster_labels=labels, clusters=clusters, inertia=inertia)
 
     def caught_up(self, subclusters: ClusterFeatures, n_threads: int) -> Self:
         labels = nearest(subclusters.means, self.means, n_threads)

@@ -70,6 +70,7 @@ class CentreModel:
     subcluster_labels: np.ndarray
     clusters: ClusterFeatures
     has_own_means = False  # rather than its tree's
+    guide: Any = None  # an earlier model, by whose subclusters the rows are labelled
 
     @property
     def n_clusters(self) -> int:
@@ -136,8 +137,9 @@ class CentreModel:
             elif is_direct:
                 labels[:], squares = self._index.nearest(X, rows.n_threads, rows.n_rows)
             else:
-                entries, squares = self._subcluster_index.nearest(X, rows.n_threads, rows.n_rows)
-                labels[:] = self.subcluster_labels[entries]
+                guide = self.guide or self
+                entries, squares = guide._subcluster_index.nearest(X, rows.n_threads, rows.n_rows)
+                labels[:] = guide.subcluster_labels[entries]
             if with_squares and not is_direct:
                 py_arrays.own_squares(X, self.means, labels, squares)
                 noise = np.flatnonzero(labels < 0)
@@ -148,11 +150,12 @@ class CentreModel:
         return self._index.nearest(X, n_threads)[0].astype(np.intp)
 
     def _place_thin(self, rows: Rows, with_squares: bool, out: Any = None) -> Iterator[Placed]:
-        targets = thin.Targets(self.subcluster_means if self.labels_by_subcluster else self.means)
+        guide = self.guide or self
+        targets = thin.Targets(guide.subcluster_means if self.labels_by_subcluster else self.means)
         for chunk in rows.thin_chunks():
             found, squares = targets.nearest(chunk.X, rows.n_threads)
             labels = found if out is None else out[chunk.span]
-            labels[:] = self.subcluster_labels[found] if self.labels_by_subcluster else found
+            labels[:] = guide.subcluster_labels[found] if self.labels_by_subcluster else found
             yield Placed(chunk, labels, squares)
 
     def label_chunks(
