@@ -123,7 +123,9 @@ class Agglomeration:
 
     @property
     def follows(self) -> bool:
-        return self._refines_a_count
+        """A length is a promise about every row, and a clusterer may make any."""
+        is_counted = _checks.is_auto(self.n_clusters) and not self._is_refined
+        return is_counted or _checks.is_integer(self.n_clusters)
 
     @property
     def _refines_a_count(self) -> bool:

@@ -83,10 +83,6 @@ class Centres(CentreModel):
         of_noise = costs_of(max(self.inertia - self.clusters.sse.sum(), 0), self.metric)
         return float(self.clusters._shown_in(self.metric).sse.sum() + of_noise)
 
-    @property
-    def start(self) -> np.ndarray:
-        return self.means
-
     def regrouped(self, labels: np.ndarray, clusters: ClusterFeatures) -> Self:
         inertia = self.inertia - self.clusters.sse.sum() + clusters.sse.sum()
         return replace(self, subcluster_labels=labels, clusters=clusters, inertia=inertia)

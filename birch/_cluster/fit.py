@@ -13,6 +13,7 @@ from birch._cluster.centres import TreeCentres
 from birch._cluster.fingerprints.model import Fingerprints
 from birch._cluster.numbering import Numbering, numbered
 from birch._cluster.passes import Rereading, moving_passes
+from birch._cluster.updates.anchors import Anchor
 from birch._core.bindings import py_arrays
 from birch._input.columns import Columns
 from birch._input.rows import Rows
@@ -83,13 +84,6 @@ class Method(Protocol):
     ) -> Any: ...
 
 
-class Anchor(NamedTuple):
-    """The centres or the Gaussians that updates start from, if the method is still the same."""
-
-    method: str
-    start: Any
-
-
 @dataclass(frozen=True, eq=False)
 class Fit(Generic[M]):
     """All that an estimator has learnt. Only its tree ever changes, as rows are added."""
@@ -127,7 +121,7 @@ class Fit(Generic[M]):
             return replace(self, model=model, labels=None, numbering=None)
         model = fresh_model(self.tree, method, n_threads, rereading)
         model, numbering = numbered(model, repr(method), self.numbering, n_threads)
-        anchor = Anchor(numbering.method, model.start) if method.follows else None
+        anchor = Anchor.of(model, method, self.tree) if method.follows else None
         return replace(self, model=model, labels=None, numbering=numbering, anchor=anchor)
 
     def without_model(self, columns: Columns, anchor: Anchor | None) -> "Fit[M]":

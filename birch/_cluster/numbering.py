@@ -73,7 +73,8 @@ def numbered(
             numbers = _numbers_of_heirs(forebears)
         model, forebears = model.renumbered(numbers), forebears[np.argsort(numbers)]
         ids = np.append(previous.ids, -1)[forebears]
-        homes = previous.homes and previous.homes.inherited(model, forebears)
+        if has_centres and previous.homes:
+            homes = previous.homes.inherited(model, forebears)
     stop = next_id + int(np.count_nonzero(ids < 0))
     ids[ids < 0] = np.arange(next_id, stop)
     if has_centres:
@@ -102,9 +103,9 @@ def _forebears_by_centre(model: Any, previous: Numbering, mutual: np.ndarray) ->
 
 def _forebears_by_overlap(model: Any, previous: Numbering, n_threads: int) -> np.ndarray:
     """Return the previous cluster that each one continues, or -1. Large overlaps choose first."""
-    assert previous.owners is not None
+    owners = np.arange(len(previous.ids)) if previous.owners is None else previous.owners
     entries, labels = model.subclusters, model.subcluster_labels
-    earlier = previous.owners[nearest(entries.means, previous.means, n_threads)]
+    earlier = owners[nearest(entries.means, previous.means, n_threads)]
     is_shared = (labels >= 0) & (earlier >= 0)
     pairs, pair_of = np.unique(np.c_[labels, earlier][is_shared], axis=0, return_inverse=True)
     overlaps = np.bincount(pair_of.ravel(), entries.weights[is_shared], len(pairs))

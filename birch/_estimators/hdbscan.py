@@ -8,6 +8,7 @@ from birch import _checks
 from birch._cluster.density.method import DensityClustering
 from birch._cluster.density.model import Density, Whereabouts
 from birch._estimators.partitions import PartitionEstimator
+from birch._summary.features import ClusterFeatures
 
 
 class BirchHDBSCAN(PartitionEstimator[Density]):
@@ -46,13 +47,16 @@ absorption, covariance, merge_refinement, delay_split, outlier_weight_ratio, hal
         What ``membership_strengths`` and ``outlier_scores`` give for the rows of ``labels_``.
     n_clusters_ : int
     min_cluster_size_ : float
-        With "auto" resolved.
+        With "auto" resolved, when the clusters were found.
+    linkage_features_ : ClusterFeatures
+        The subclusters in which the clusters were found. After ``fit`` they are ``subclusters_``.
+        ``partial_fit`` keeps them, and so the labels, while the new rows look like the old ones.
     condensed_tree_ : structured ndarray
         An edge from each cluster to each part that leaves it, with the fields ``parent``,
-        ``child``, ``lambda_val`` and ``child_size``. Subclusters are numbered from 0, and clusters
-        from ``len(subclusters_)``, which is the root.
+        ``child``, ``lambda_val`` and ``child_size``. The ``linkage_features_`` are numbered
+        from 0, and clusters from their count, which is the root.
     linkage_matrix_ : ndarray
-        The subclusters' single linkage under mutual reachability, in SciPy's format.
+        Their single linkage under mutual reachability, in SciPy's format.
     tree_, clusters_, cluster_ids_, subclusters_, subcluster_labels_
         See :class:`Birch`.
 
@@ -110,6 +114,10 @@ absorption, covariance, merge_refinement, delay_split, outlier_weight_ratio, hal
     @property
     def condensed_tree_(self) -> np.ndarray:
         return self._model().condensed_tree
+
+    @property
+    def linkage_features_(self) -> ClusterFeatures:
+        return self._shown(self._model().linked)
 
     @property
     def linkage_matrix_(self) -> np.ndarray:

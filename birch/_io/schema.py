@@ -5,6 +5,7 @@ made of dicts, plain values, arrays, features and a tree. Pickles hold it as it 
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,12 @@ from birch._cluster.density.method import DensityClustering
 from birch._cluster.density.model import Density, Whereabouts
 from birch._cluster.fingerprints.method import Similarity
 from birch._cluster.fingerprints.model import Fingerprints
-from birch._cluster.fit import Anchor, Fit, Method
+from birch._cluster.fit import Fit, Method
 from birch._cluster.mixture.gaussians import Gaussians
 from birch._cluster.mixture.method import ExpectationMaximisation
 from birch._cluster.mixture.model import Mixture
 from birch._cluster.numbering import Homes, Numbering, numbered
+from birch._cluster.updates.anchors import Anchor, start_of
 from birch._core.bindings.py_density import BRANCH, FATE
 from birch._core.bindings.py_linkage import is_dendrogram
 from birch._input.columns import Columns
@@ -44,7 +46,8 @@ def upgrade_estimator(state: State) -> State:
 
 
 def _export_fit(fit: Fit[Any], method: Method) -> State:
-    anchor = fit.anchor.start if fit.anchor and fit.anchor.method == repr(method) else None
+    anchor = fit.anchor if fit.anchor and fit.anchor.method == repr(method) else None
+    model = fit.model if fit.is_current else None
     return {
         "tree": fit.tree,
         "feature_names": fit.columns.names,
@@ -52,13 +55,13 @@ def _export_fit(fit: Fit[Any], method: Method) -> State:
         "is_float32": fit.columns.is_float32,
         "labels": fit.labels,
         "numbering": fit.numbering and _export_numbering(fit.numbering, method),
-        "anchor": _export_gaussians(anchor) if isinstance(anchor, Gaussians) else anchor,
-        "model": _export_model(fit.model) if fit.is_current else None,
+        "anchor": anchor and _export_anchor(anchor, model),
+        "model": model and _export_model(model),
     }
 
 
 def restore_fit(state: Mapping[str, Any], method: Method) -> Fit[Any]:
-    tree, names, model, start = (state[key] for key in ("tree", "feature_names", "model", "anchor"))
+    tree, names, model = (state[key] for key in ("tree", "feature_names", "model"))
     if not isinstance(tree, CFTree):
         raise ValueError("the model has no tree.")
     d, width = state["n_columns"] or tree.n_features, tree._on_points().n_features
@@ -68,16 +71,41 @@ def restore_fit(state: Mapping[str, Any], method: Method) -> Fit[Any]:
     _require_shapes((names, (d,)), may_be_none=True)
     if model is not None:
         model = _restore_model(model, tree, method)
-    if start is not None and isinstance(method, ExpectationMaximisation):
-        start = _restore_gaussians(start, width)
-    elif start is not None:
-        _require_shapes((start, (len(start), width)))
     numbering = state["numbering"] and _restore_numbering(state["numbering"], method, width)
     if numbering is None and not isinstance(model, TreeCentres | Fingerprints | None):
         numbering = numbered(model, "", None, 0)[1]
     columns = Columns(d, names, bool(state["is_float32"]))
-    anchor = None if start is None else Anchor(repr(method), start)
+    anchor = state["anchor"] and _restore_anchor(state["anchor"], model, tree, method)
     return Fit(tree, columns, model, state["labels"], numbering, anchor)
+
+
+def _export_anchor(anchor: Anchor, model: Any) -> State:
+    start = anchor.start
+    if isinstance(start, Gaussians):
+        start = _export_gaussians(start)
+    elif not isinstance(start, np.ndarray):  # a map, which is often the model's own
+        is_own = model is not None and start_of(model).subclusters is start.subclusters
+        start = None if is_own else _export_model(start)
+    return {
+        "start": start,
+        "clusters": anchor.clusters,
+        "n_rows": anchor.n_rows,
+        "rival": anchor.rival and _export_model(anchor.rival),
+        "n_rivals": anchor.n_rivals,
+    }
+
+
+def _restore_anchor(state: Mapping[str, Any], model: Any, tree: CFTree, method: Method) -> Anchor:
+    start, clusters, width = state["start"], state["clusters"], tree._on_points().n_features
+    if isinstance(method, ExpectationMaximisation):
+        start = _restore_gaussians(start, width)
+    elif not isinstance(start, np.ndarray):
+        start = start_of(model) if start is None else _restore_model(start, tree, method)
+    shape = len(clusters), width
+    _require_shapes((clusters.means, shape), (getattr(start, "means", start), shape))
+    rival = state["rival"] and _restore_model(state["rival"], tree, method)
+    n_rows, n_rivals = float(state["n_rows"]), int(state["n_rivals"])
+    return Anchor(repr(method), start, clusters, n_rows, rival, n_rivals)
 
 
 def _export_numbering(numbering: Numbering, method: Method) -> State:
@@ -118,6 +146,8 @@ def _export_model(model: Any) -> State:
 def _restore_model(state: Mapping[str, Any], tree: CFTree, method: Method) -> Any:
     if isinstance(method, Similarity):
         _require_shapes((state["subcluster_labels"], (tree.n_subclusters,)), may_be_none=True)
+        if state["subcluster_labels"] is not None:
+            _require_labels(state["subcluster_labels"])
         return Fingerprints(tree, tree._handle.revision, state["subcluster_labels"])
     if state["subclusters"] is None and tree._is_numbered and hasattr(method, "shows_the_tree"):
         return TreeCentres(tree, tree._handle.revision, state["row_inertia"])
@@ -144,12 +174,16 @@ def _export_centres(model: Centres) -> State:
         "linkage_matrix": model.hierarchy.merges,
         "clusterer": model.hierarchy.clusterer,
         "gap_strength": model.hierarchy.gap_strength,
+        "has_centres": model.has_centres,
+        "guide": model.guide and _export_centres(replace(model.guide, hierarchy=Hierarchy())),
     }
 
 
 def _restore_centres(state: Mapping[str, Any], d: int, metric: str) -> Centres:
+    guide = state.get("guide")  # format 1 has neither this nor has_centres
     model = Centres(
         metric=metric,
+        has_centres=state.get("has_centres", True),
         row_inertia=state["row_inertia"],
         subclusters=state["subclusters"],
         subcluster_labels=state["subcluster_labels"],
@@ -166,10 +200,16 @@ def _restore_centres(state: Mapping[str, Any], d: int, metric: str) -> Centres:
         ),
     )
     _require_shapes(
+        (model.subclusters.means, (len(model.subclusters), d)),
         (model.clusters.means, (len(model.clusters), d)),
         (model.subcluster_labels, (len(model.subclusters),)),
     )
-    return model
+    _require_labels(model.subcluster_labels)
+    if guide is None:
+        return model
+    guide = replace(_restore_centres(guide, d, metric), hierarchy=model.hierarchy)
+    _require_shapes((guide.means, model.means.shape))
+    return replace(model, guide=guide)
 
 
 def _export_mixture(model: Mixture) -> State:
@@ -216,7 +256,8 @@ def _restore_gaussians(state: Mapping[str, Any], d: int) -> Gaussians:
 
 def _export_density(model: Density) -> State:
     return {
-        "subclusters": model.subclusters,
+        "subclusters": model.linked,
+        "latest": model.latest,
         "linkage_matrix": model.merges,
         "fates": {name: model.fates[name].copy() for name in FATE.names or ()},
         "branches": {name: model.branches[name].copy() for name in BRANCH.names or ()},
@@ -232,12 +273,19 @@ def _restore_density(state: Mapping[str, Any], metric: str) -> Density:
     )
     n, merges, rows = len(state["subclusters"]), state["linkage_matrix"], state["labelled_rows"]
     _require_shapes((fates, (n,)), (merges, (n - 1, 4)))
+    _require_labels(fates["label"])
     if not is_dendrogram(merges):
         raise ValueError("the model's linkage is not one.")
-    size = state["min_cluster_size"]
-    return Density(
-        state["subclusters"], merges, fates, branches, size, metric, rows and Whereabouts(**rows)
-    )
+    linked, latest, size = state["subclusters"], state["latest"], state["min_cluster_size"]
+    if latest is not None:
+        _require_shapes((latest.means, (len(latest), linked.n_features)))
+    places = rows and Whereabouts(**rows)
+    return Density(linked, merges, fates, branches, size, metric, places, latest)
+
+
+def _require_labels(labels: np.ndarray) -> None:
+    if labels.dtype.kind != "i" or np.any((labels < -1) | (labels >= len(labels))):
+        raise ValueError("the model's labels are out of range.")
 
 
 def _require_shapes(*pairs: tuple[Any, tuple[int, ...]], may_be_none: bool = False) -> None:

@@ -29,7 +29,7 @@ class DensityClustering:
     allow_single_cluster: bool
 
     covariance, refine_passes, checks_itself = "spherical", 0, False
-    shows_the_tree = takes_tails = False
+    shows_the_tree, follows, takes_tails = False, True, False
 
     def check(self) -> None:
         if not _checks.is_auto(self.min_cluster_size):
@@ -42,8 +42,9 @@ class DensityClustering:
         _checks.flag("allow_single_cluster", self.allow_single_cluster)
 
     @property
-    def follows(self) -> bool:
-        return self.cluster_selection_method == "eom"
+    def counts_rows(self) -> bool:
+        """Whether more rows of the same kind make more clusters."""
+        return not _checks.is_auto(self.min_cluster_size)
 
     def default_budget(self, outlook: Outlook) -> dict[str, Any]:
         """Rows that are still to come may be any number, so they get the largest budget."""
@@ -62,16 +63,6 @@ class DensityClustering:
         self, tree: CFTree, features: ClusterFeatures, n_threads: int, rereading: Any
     ) -> Density:
         size = self._least_size(features, tree.n_samples)
-        return self.select(features, size, tree.metric, n_threads)
-
-    def select(
-        self,
-        features: ClusterFeatures,
-        size: float,
-        metric: str,
-        n_threads: int,
-        leaning: float = 1,
-    ) -> Density:
         settings = {
             "min_cluster_size": size,
             "min_samples": self.min_samples or size,
@@ -79,8 +70,8 @@ class DensityClustering:
             "selection": py_density.SELECTIONS[self.cluster_selection_method],
             "allow_single_cluster": self.allow_single_cluster,
         }
-        code = py_arrays.METRIC_CODES[metric]
+        code = py_arrays.METRIC_CODES[tree.metric]
         hierarchy = py_density.dense_clusters(
-            features._table, features.n_features, code, settings, leaning, n_threads
+            features._table, features.n_features, code, settings, 1, n_threads
         )
-        return Density(features, *hierarchy, size, metric)
+        return Density(features, *hierarchy, size, tree.metric)

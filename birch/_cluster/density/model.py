@@ -30,19 +30,28 @@ class Whereabouts(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Density:
-    subclusters: ClusterFeatures
+    linked: ClusterFeatures  # the subclusters that were clustered, by which rows are labelled
     merges: np.ndarray
-    fates: np.ndarray  # of the subclusters; this and the branches are as in hdbscan.pxd
+    fates: np.ndarray  # of those; this and the branches are as in hdbscan.pxd
     branches: np.ndarray
     min_cluster_size: float
     metric: str
     labelled_rows: Whereabouts | None = None
+    latest: ClusterFeatures | None = None  # the subclusters, if rows have come since
 
     has_centres = False  # rings, say, share theirs
-    is_behind = False
+    is_behind, labels_by_subcluster = False, True
+
+    @property
+    def subclusters(self) -> ClusterFeatures:
+        return self.linked if self.latest is None else self.latest
 
     @cached_property
     def subcluster_labels(self) -> np.ndarray:
+        return self._labels.copy() if self.latest is None else self.labels_of(self.latest)
+
+    @cached_property
+    def _labels(self) -> np.ndarray:
         return self.fates["label"].copy()
 
     @cached_property
@@ -57,7 +66,9 @@ class Density:
     def means(self) -> np.ndarray:
         return self.clusters.means
 
-    start = means
+    def labels_of(self, entries: ClusterFeatures) -> np.ndarray:
+        places = self._index.nearest(np.ascontiguousarray(entries.means), 1)
+        return self.labels_at(Whereabouts(*places))
 
     def renumbered(self, numbers: np.ndarray) -> Self:
         fates, branches, numbers = self.fates.copy(), self.branches.copy(), np.append(numbers, -1)
@@ -66,7 +77,7 @@ class Density:
 
     @cached_property
     def _index(self) -> PointIndex:
-        return PointIndex(self.subclusters.means)
+        return PointIndex(self.linked.means)
 
     def _locate(self, rows: Rows) -> Iterator[Whereabouts]:
         for chunk in rows.chunks():
@@ -81,7 +92,7 @@ class Density:
             return np.square(self.fates["reach"])
 
     def labels_at(self, places: Whereabouts) -> np.ndarray:
-        labels = self.subcluster_labels.take(places.entries)
+        labels = self._labels.take(places.entries)
         labels[places.squares > self._squared_reaches.take(places.entries)] = -1
         return labels
 
@@ -114,7 +125,7 @@ class Density:
 
     def probabilities_at(self, places: Whereabouts) -> np.ndarray:
         labels, tops = np.unique(self.branches["label"], return_index=True)
-        peaks = np.append(self._last_levels[tops[labels >= 0]], 0)[self.subcluster_labels]
+        peaks = np.append(self._last_levels[tops[labels >= 0]], 0)[self._labels]
         return self._share_of_peak(places, peaks) * (self.labels_at(places) >= 0)
 
     def outlier_scores_at(self, places: Whereabouts) -> np.ndarray:
@@ -127,16 +138,16 @@ class Density:
     def cut_at(self, places: Whereabouts, length: float, least_size: float) -> np.ndarray:
         """DBSCAN*: the groups of core rows that are linked within a length."""
         groups = dendrogram.cut_at_height(self.merges, length)
-        is_large = np.bincount(groups, self.subclusters.weights)[groups] >= least_size
+        is_large = np.bincount(groups, self.linked.weights)[groups] >= least_size
         labels = close_holes(np.where(is_large & (self.fates["core"] < length), groups, -1))
         return np.where(self._gaps(places) < length, labels[places.entries], -1)
 
     @cached_property
     def condensed_tree(self) -> np.ndarray:
-        n, branches = len(self.subclusters), self.branches[1:]
+        n, branches = len(self.linked), self.branches[1:]
         edges = np.empty(n + len(branches), CONDENSED)
         edges["parent"] = n + np.append(self.fates["branch"], branches["parent"])
         edges["child"] = np.append(np.arange(n), n + 1 + np.arange(len(branches)))
         edges["lambda_val"] = np.append(self.fates["level"], branches["birth"])
-        edges["child_size"] = np.append(self.subclusters.weights, branches["weight"])
+        edges["child_size"] = np.append(self.linked.weights, branches["weight"])
         return edges[np.lexsort((edges["lambda_val"], edges["parent"]))]

@@ -11,6 +11,7 @@ from birch._core.bindings import py_clusters
 from birch._input.rows import Chunk, Rows
 
 COVARIANCE_TYPES = ("spherical", "diag", "tied", "full")
+_FREE_PARAMETERS = ("weights", "means", "covariances")
 _WORK_PER_VALUE = 256  # multiply-adds that take as long as reading a value; keeps Ctrl-C prompt
 _TILE_ROWS = 16  # a multiple of the rows that the kernel scores at once
 
@@ -91,6 +92,13 @@ class Gaussians:
             self.covariances[own],
             self.factors[own],
         )
+
+    def towards(self, other: Self, part: float) -> Self:
+        """Return the mixture whose parameters lie a part of the way to the other's."""
+        if part == 1:
+            return other
+        pairs = ((getattr(self, name), getattr(other, name)) for name in _FREE_PARAMETERS)
+        return self.of(self.kind, *((1 - part) * own + part * theirs for own, theirs in pairs))
 
     def scores(self, X: np.ndarray, n_threads: int, labels_only: bool = False) -> np.ndarray:
         """Return log(π·N(x; m, Σ)) for each row and component, or just each row's best."""

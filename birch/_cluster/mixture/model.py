@@ -33,8 +33,11 @@ class Mixture:
         return len(self.means)
 
     @property
-    def start(self) -> Gaussians:
-        return self.gaussians
+    def clusters(self) -> ClusterFeatures:
+        """The components as spherical features, whose weights add up to 1."""
+        weights = self.gaussians.weights
+        table = np.column_stack([weights, weights * self.radii**2, self.means])
+        return ClusterFeatures._of_spherical(table)
 
     def caught_up(self, subclusters: ClusterFeatures, n_threads: int) -> Self:
         return replace(self, subclusters=subclusters, is_behind=False)

@@ -6,28 +6,25 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from birch._cluster.fit import Anchor, Fit, fresh_model
+from birch._cluster.fit import Fit, fresh_model
 from birch._cluster.mixture.model import Mixture
 from birch._cluster.numbering import Numbering, numbered
-from birch._cluster.updates.following import followed
+from birch._cluster.updates.anchors import Anchor, is_map
+from birch._cluster.updates.choosing import chosen, counts_rows, renewed
+from birch._cluster.updates.following import Held
+from birch._cluster.updates.maps import guided
 from birch._cluster.updates.tails import CentreTail, MixtureTail
 from birch._summary.tree import CFTree
 
 _FIRST_ANCHOR = 4096  # rows; up to here the tree is nearly the rows, and is clustered anew
 # Anchors fall as the rows double. A fading stream needs them for ever, at a small part of its cost.
 _HALF_LIVES_APART, _LEAST_FADING_GAP = 8, 1 << 18
+_COUNTED_ANCHORS = 4  # in a doubling, if sizes are in rows: new clusters then keep reaching them
 _TAIL_PART, _LONGEST_TAIL = 64, 1024  # a tail holds at most one part in so many of the weight
 
 
 def _power_within(value: float) -> int:
     return 1 << max(int(value).bit_length() - 1, 0)
-
-
-def _clustered(tree: CFTree, method: Any, anchor: Anchor | None, n_threads: int) -> Any:
-    fresh = fresh_model(tree, method, n_threads)
-    if anchor is None or anchor.method != repr(method):
-        return fresh
-    return followed(method, fresh, anchor.start, n_threads)
 
 
 @dataclass
@@ -40,7 +37,8 @@ class Anchoring:
     n_threads: int
 
     def rows_left(self, n_samples: int) -> int:
-        gap = max(_power_within(n_samples), _FIRST_ANCHOR)
+        n_anchors = _COUNTED_ANCHORS if counts_rows(self.method) else 1
+        gap = max(_power_within(n_samples) // n_anchors, _FIRST_ANCHOR)
         if (half_life := self.tree.half_life) is not None:
             longest = min(_HALF_LIVES_APART * half_life, 2.0**62)
             gap = min(gap, max(_power_within(longest), _LEAST_FADING_GAP))
@@ -49,8 +47,7 @@ class Anchoring:
     def reach(self) -> None:
         # Nobody has asked for this model. What is wrong with it is said to whoever does ask.
         with suppress(ValueError), warnings.catch_warnings(action="ignore"):
-            model = _clustered(self.tree, self.method, self.anchor, self.n_threads)
-            self.anchor = Anchor(repr(self.method), model.start)
+            self.anchor = renewed(self.tree, self.method, self.anchor, self.n_threads)
         self.tree._forget_snapshot()
 
 
@@ -61,6 +58,7 @@ class Checkpoint:
     key: tuple[Any, ...]
     inputs: tuple[Any, ...]  # the anchor and the parameters
     model: Any
+    pace: float
     squared_threshold: float
     numbering: Numbering
     tail: CentreTail | MixtureTail
@@ -90,19 +88,19 @@ def _checkpoint(fit: Fit[Any], method: Any, n_tail: int, n_threads: int) -> Chec
     ):
         if known.handed_out is fit.numbering and known.tail.n_known <= n_tail:
             return known
-        model, squared_threshold = known.model, known.squared_threshold
+        held, squared_threshold = Held(known.model, known.pace), known.squared_threshold
     else:
         tree = fit.tree._before(n_tail) if n_tail else fit.tree
-        model = _clustered(tree, method, fit.anchor, n_threads)
+        held = chosen(tree, method, fresh_model(tree, method, n_threads), fit.anchor, n_threads)
         squared_threshold = tree._counters()["squared_threshold"]
-    model, numbering = numbered(model, repr(method), fit.numbering, n_threads)
+    model, numbering = numbered(held.model, repr(method), fit.numbering, n_threads)
     if isinstance(model, Mixture):
-        tail: CentreTail | MixtureTail = MixtureTail(model, method, n_threads)
+        tail: CentreTail | MixtureTail = MixtureTail(model, method, n_threads, held.pace)
     elif method.follows:
-        tail = CentreTail(model, n_threads, 0, False)
+        tail = CentreTail(model, n_threads, pace=held.pace)
     else:
         tail = CentreTail(model, n_threads, squared_threshold, is_roomy and not model.inertia)
-    return Checkpoint(key, inputs, model, squared_threshold, numbering, tail, numbering)
+    return Checkpoint(key, inputs, model, held.pace, squared_threshold, numbering, tail, numbering)
 
 
 def _with_tail(tree: CFTree, checkpoint: Checkpoint, n_tail: int) -> Any:
@@ -124,6 +122,9 @@ def updated(fit: Fit[Any], method: Any, n_threads: int) -> Fit[Any]:
         if checkpoint and (model := _with_tail(fit.tree, checkpoint, n_tail)):
             numbering = checkpoint.handed_out = checkpoint.numbering.with_founded(model)
             return Fit(fit.tree, fit.columns, model, None, numbering, fit.anchor, checkpoint)
-    model = _clustered(fit.tree, method, fit.anchor, n_threads)
-    model, numbering = numbered(model, repr(method), fit.numbering, n_threads)
+    fresh = fresh_model(fit.tree, method, n_threads)
+    choice = chosen(fit.tree, method, fresh, fit.anchor, n_threads).model
+    model, numbering = numbered(choice, repr(method), fit.numbering, n_threads)
+    if choice is not fresh and is_map(fresh):
+        model = guided(model, fresh)
     return replace(fit, model=model, labels=None, numbering=numbering, checkpoint=checkpoint)

@@ -1,6 +1,7 @@
 """Add a few rows to a model's clusters, without clustering the summary again.
 
-Weights are in the units of the model's own time, and `fading` brings the result to today's.
+Weights are in the units of the model's own time, and `fading` brings the result to today's. A
+model that is held moves on at the pace that it was held to.
 """
 
 from dataclasses import replace
@@ -12,7 +13,7 @@ from birch._cluster.centres import Centres
 from birch._cluster.mixture import em
 from birch._cluster.mixture.model import Mixture
 from birch._cluster.nearest import nearest_with_squares
-from birch._cluster.updates.following import CHANCE_NATS, chance_share
+from birch._cluster.updates.following import CHANCE_NATS, chance_share, slowed
 from birch._input.rows import Rows
 from birch._summary.features import ClusterFeatures
 
@@ -26,8 +27,15 @@ class CentreTail:
     until its first rebuild, each distinct row founds a cluster.
     """
 
-    def __init__(self, model: Centres, n_threads: int, free_cost: float, is_exact: bool) -> None:
-        self._model, self._n_threads, self._is_exact = model, n_threads, is_exact
+    def __init__(
+        self,
+        model: Centres,
+        n_threads: int,
+        free_cost: float = 0,
+        is_exact: bool = False,
+        pace: float = 1,
+    ) -> None:
+        self._model, self._n_threads, self._is_exact, self._pace = model, n_threads, is_exact, pace
         self._clusters, self._free_cost, self.n_known = model.clusters, free_cost, 0
         self._totals = model.clusters._table[:, :2].sum(axis=0).tolist()
 
@@ -43,7 +51,8 @@ class CentreTail:
         usual = _USUAL_COSTS * (new_weight / weight - 1) + chance_share(len(clusters))
         if new_cost - cost > usual * cost + _USUAL_COSTS * self._free_cost * self.n_known:
             return None
-        clusters, inertia = clusters._scaled(fading), (model.inertia + new_cost - cost) * fading
+        clusters = slowed(clusters, model.clusters.means, self._pace)._scaled(fading)
+        inertia = (model.inertia - cost) * fading + clusters.sse.sum()
         updated = replace(model, clusters=clusters, inertia=float(inertia), is_behind=True)
         if model.subclusters is not model.clusters:
             return updated
@@ -68,8 +77,8 @@ class MixtureTail:
 
     n_known = 0
 
-    def __init__(self, model: Mixture, method: Any, n_threads: int) -> None:
-        self._model, self._n_threads = model, n_threads
+    def __init__(self, model: Mixture, method: Any, n_threads: int, pace: float) -> None:
+        self._model, self._n_threads, self._pace = model, n_threads, pace
         entries = em.Entries(model.subclusters, model.gaussians.kind, n_threads)
         self._before = entries.expect(model.gaussians)
         self._maximise = method.maximiser(self._before.sums)
@@ -79,4 +88,5 @@ class MixtureTail:
         both = em.add_expectations(self._before, em.expect_rows(self._model.gaussians, [rows]))
         if not both.per_row >= self._before.per_row - CHANCE_NATS:
             return None
-        return replace(self._model, gaussians=self._maximise(both.sums), is_behind=True)
+        gaussians = self._model.gaussians.towards(self._maximise(both.sums), self._pace)
+        return replace(self._model, gaussians=gaussians, is_behind=True)

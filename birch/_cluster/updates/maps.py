@@ -1,0 +1,94 @@
+"""Hold a *map*: a model that labels each row by its nearest subcluster.
+
+A map cannot move a little. Each rebuild of the tree shifts its borders, and a close choice in a
+dendrogram moves whole clusters. So it goes on labelling by the subclusters that it was made of.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from birch._cluster.density.model import Density
+from birch._cluster.nearest import nearest
+from birch._cluster.updates.anchors import Anchor, Trial
+from birch._cluster.updates.changes import have_changed
+from birch._summary.features import ClusterFeatures
+
+_UNNOTICED = 0.002  # of the weight; a fresh map that relabels no more takes over for free
+# A held map is wrong if, at several anchors in a row, the fresh one relabels much of the weight,
+# and far less of the fresh one before. A close choice tends to move less, or not to last.
+_MUCH, _TIMES_THE_SCATTER, _RIVALS_IN_A_ROW = 0.2, 4, 3
+
+
+def _labels_by(model: Any, entries: ClusterFeatures) -> np.ndarray:
+    if isinstance(model, Density):
+        return model.labels_of(entries)
+    found = model._subcluster_index.nearest(np.ascontiguousarray(entries.means), 1)[0]
+    return model.subcluster_labels[found]
+
+
+def guided(held: Any, fresh: Any) -> Any:
+    """Return the model that has the fresh one's subclusters, and labels as the held one does."""
+    entries = fresh.subclusters
+    if isinstance(held, Density):
+        return replace(held, latest=entries)
+    labels = _labels_by(held, entries)
+    # A linkage makes clusters of single strays, whose subclusters may since have joined others.
+    owners = held.subcluster_labels
+    for lost in dict.fromkeys(owners[~np.isin(owners, labels)]):  # whatever their numbers
+        if len(spare := np.flatnonzero(np.bincount(labels)[labels] > 1)):
+            labels[spare[nearest(held.means[[lost]], entries.means[spare], 1)]] = lost
+    model = fresh.regrouped(labels, entries.grouped(labels))
+    return replace(model, hierarchy=held.hierarchy, guide=held)
+
+
+def _regions(entries: ClusterFeatures, labels: np.ndarray, n_clusters: int) -> ClusterFeatures:
+    """Return the feature of the noise and of each cluster, even of those that get no entry."""
+    found = entries._spherical().grouped(labels + 1)._table
+    return ClusterFeatures._of_spherical(np.pad(found, ((0, n_clusters + 1 - len(found)), (0, 0))))
+
+
+def still_fits(trial: Trial) -> bool:
+    """The held clusters show deaths and drifts, and the fresh ones births and splits."""
+    held, fresh, chance = trial.anchor.start, trial.fresh, trial.chance
+    before, entries, today = held.subclusters, fresh.subclusters, guided(held, fresh)
+    if np.count_nonzero(today.clusters.weights) < held.n_clusters:
+        return False
+    views = (
+        (held.n_clusters, held.subcluster_labels, today.subcluster_labels),
+        (fresh.n_clusters, _labels_by(fresh, before), fresh.subcluster_labels),
+    )
+    return not any(
+        have_changed(_regions(before, then, k), _regions(entries, now, k), chance)
+        for k, then, now in views
+    )
+
+
+def renewed(trial: Trial, is_outgrown: bool) -> Anchor | None:
+    """Return the next anchor for a map that still fits, or None if the fresh one is to take over.
+
+    It `is_outgrown` if sizes are in rows and the rows have grown, which changes the right answer.
+    """
+    anchor, fresh = trial.anchor, trial.fresh
+    moved = _relabelled(anchor.start, fresh)
+    has_other_count = fresh.n_clusters != anchor.start.n_clusters
+    if moved <= _UNNOTICED or (is_outgrown and (moved > _MUCH or has_other_count)):
+        return None
+    if moved <= _MUCH:
+        return anchor._replace(rival=None, n_rivals=0)
+    is_alike = anchor.rival and _TIMES_THE_SCATTER * _relabelled(anchor.rival, fresh) < moved
+    n_rivals = anchor.n_rivals + 1 if is_alike else 1
+    return anchor._replace(rival=fresh, n_rivals=n_rivals) if n_rivals < _RIVALS_IN_A_ROW else None
+
+
+def _relabelled(earlier: Any, fresh: Any) -> float:
+    """Return the share of the weight that splits off from its cluster, or that joins another."""
+    entries = fresh.subclusters
+    both = np.c_[_labels_by(earlier, entries), fresh.subcluster_labels] + 1
+    pairs, pair_of = np.unique(both, axis=0, return_inverse=True)
+    overlaps = np.bincount(pair_of.ravel(), entries.weights / entries.weights.sum())
+    largest = np.zeros((2, pairs.max() + 1))
+    for side in range(2):
+        np.maximum.at(largest[side], pairs[:, side], overlaps)
+    return float(1 - largest.sum(axis=1).min())
