@@ -113,7 +113,7 @@ class Fit(Generic[M]):
         """Cluster the tree afresh. Later updates start from the result."""
         if self.tree._has_bits:
             model: Any = method.fit(self.tree, None, n_threads, None)
-            return replace(self, model=model, labels=None)
+            return replace(self, model=model, labels=None, anchor=Anchor.of_bits(model, method))
         if self.is_shown_by(method):
             if self.tree._is_small:
                 checked_subclusters(self.tree._on_points()._by_number())

@@ -97,12 +97,16 @@ def _export_anchor(anchor: Anchor, model: Any) -> State:
 
 def _restore_anchor(state: Mapping[str, Any], model: Any, tree: CFTree, method: Method) -> Anchor:
     start, clusters, width = state["start"], state["clusters"], tree._on_points().n_features
-    if isinstance(method, ExpectationMaximisation):
-        start = _restore_gaussians(start, width)
-    elif not isinstance(start, np.ndarray):
-        start = start_of(model) if start is None else _restore_model(start, tree, method)
-    shape = len(clusters), width
-    _require_shapes((clusters.means, shape), (getattr(start, "means", start), shape))
+    if isinstance(method, Similarity):
+        _require_shapes((start, (min(len(start), tree.n_subclusters),)))
+        _require_labels(start)
+    else:
+        if isinstance(method, ExpectationMaximisation):
+            start = _restore_gaussians(start, width)
+        elif not isinstance(start, np.ndarray):
+            start = start_of(model) if start is None else _restore_model(start, tree, method)
+        shape = len(clusters), width
+        _require_shapes((clusters.means, shape), (getattr(start, "means", start), shape))
     rival = state["rival"] and _restore_model(state["rival"], tree, method)
     n_rows, n_rivals = float(state["n_rows"]), int(state["n_rivals"])
     return Anchor(repr(method), start, clusters, n_rows, rival, n_rivals)

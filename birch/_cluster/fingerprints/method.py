@@ -27,7 +27,11 @@ class Similarity:
     packed: Any
 
     covariance, refine_passes, checks_itself = "spherical", 0, False
-    shows_the_tree, follows, takes_tails = True, False, False
+    shows_the_tree, takes_tails = True, False
+
+    @property
+    def follows(self) -> bool:
+        return self.n_clusters is not None
 
     def check(self) -> None:
         _checks.share("min_similarity", self.min_similarity)
@@ -59,11 +63,23 @@ def _agglomerated(tree: CFTree, k: int, n_threads: int) -> np.ndarray:
     with tree._lock:
         table = tree._readable().entries_by_number()
         pools = _pools(table, max(_LINKED_ENTRIES, _ENTRIES_PER_CLUSTER * k), n_threads)
-        sizes, shares = py_bits.bit_shares(table, pools)
-    features = ClusterFeatures(sizes, shares, sizes * np.einsum("ij,ij->i", shares, 1 - shares))
+        features = as_points(table, pools)
     merges = dendrogram.linkage_matrix(features, "ward", n_threads)
     labels = dendrogram.cut_at_count(merges, k)[pools]
     return np.argsort(np.argsort(np.unique(labels, return_index=True)[1]))[labels]
+
+
+def as_points(table: np.ndarray, labels: np.ndarray) -> ClusterFeatures:
+    """Return the Euclidean feature of the rows with each label."""
+    sizes, shares = py_bits.bit_shares(table, labels)
+    return ClusterFeatures(sizes, shares, sizes * np.einsum("ij,ij->i", shares, 1 - shares))
+
+
+def most_similar(table: np.ndarray, others: np.ndarray, n_threads: int) -> np.ndarray:
+    """Return, for each entry, the other whose centroid is the most similar to its own."""
+    index = PointIndex(others[:, py_bits.CENTROID_COLUMN :], are_bits=True)
+    centroids = np.ascontiguousarray(table[:, py_bits.CENTROID_COLUMN :])
+    return index.nearest(centroids, n_threads)[0].astype(np.intp)
 
 
 def _pools(table: np.ndarray, most: int, n_threads: int) -> np.ndarray:
@@ -71,8 +87,6 @@ def _pools(table: np.ndarray, most: int, n_threads: int) -> np.ndarray:
     if len(table) <= most:
         return np.arange(len(table))
     heavy = np.argsort(-table[:, 0], kind="stable")[:most]
-    index = PointIndex(table[heavy][:, py_bits.CENTROID_COLUMN :], are_bits=True)
-    centroids = np.ascontiguousarray(table[:, py_bits.CENTROID_COLUMN :])
-    pools = index.nearest(centroids, n_threads)[0].astype(np.intp)
+    pools = most_similar(table, table[heavy], n_threads)
     pools[heavy] = np.arange(most)
     return pools

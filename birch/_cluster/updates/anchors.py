@@ -4,12 +4,16 @@ import math
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
+import numpy as np
+
 from birch._cluster.density.model import Density
+from birch._cluster.fingerprints.model import Fingerprints
 from birch._cluster.mixture.model import Mixture
 from birch._cluster.updates.changes import Chance
 from birch._summary.features import ClusterFeatures
 from birch._summary.tree import CFTree
 
+FEWEST_HELD_ROWS = 2048  # effective ones; among fewer, even a large change could be chance
 _ROWS_PER_HALF_LIFE = 2 / math.log(2)  # (Σw)² / Σw², for weights that fade
 
 
@@ -36,7 +40,7 @@ class Anchor(NamedTuple):
     """It counts while the method is still the same."""
 
     method: str
-    start: Any  # centres, Gaussians or a map
+    start: Any  # centres, Gaussians, a map, or the cluster of each subcluster of bits
     clusters: ClusterFeatures  # as they were when the clustering took over
     n_rows: float  # effective ones, at that time
     rival: Any = None  # the fresh map that was last turned down
@@ -45,6 +49,15 @@ class Anchor(NamedTuple):
     @classmethod
     def of(cls, model: Any, method: Any, tree: CFTree) -> Self:
         return cls(repr(method), start_of(model), model.clusters, effective_rows(tree))
+
+    @classmethod
+    def of_bits(cls, model: Fingerprints, method: Any) -> Self | None:
+        """Only the sizes of such clusters are kept. Under a budget, nothing is worth keeping."""
+        if model.merged is None or not model.tree._is_numbered:
+            return None
+        sizes = np.bincount(model.merged, model.tree._by_number().weights)
+        clusters = ClusterFeatures(sizes, np.zeros((len(sizes), 1)))
+        return cls(repr(method), model.merged, clusters, model.tree.n_samples)
 
 
 class Trial(NamedTuple):
@@ -63,7 +76,7 @@ class Trial(NamedTuple):
 
     @property
     def chance(self) -> Chance:
-        return Chance.between(self.anchor.n_rows, self.n_rows, self.fresh.subclusters)
+        return Chance.between(self.anchor.n_rows, self.n_rows, self.fresh.subclusters.weights)
 
     @property
     def luck(self) -> float:

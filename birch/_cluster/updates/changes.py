@@ -24,18 +24,23 @@ class Chance(NamedTuple):
     grain: float  # the share of the weight that the typical row's subcluster holds
 
     @classmethod
-    def between(cls, n_then: float, n_now: float, entries: ClusterFeatures) -> "Chance":
-        shares = entries.weights / entries.weights.sum()
+    def between(cls, n_then: float, n_now: float, weights: np.ndarray) -> "Chance":
+        shares = weights / weights.sum()
         return cls(1 / n_then + 1 / n_now, float(np.square(shares).sum()))
+
+
+def shares_have_changed(then: np.ndarray, now: np.ndarray, chance: Chance) -> bool:
+    old, new = then / then.sum(), now / now.sum()
+    of_borders = _GRAINS_PER_SHARE * chance.grain * np.minimum(old, new)
+    variances = chance.sampling * (old + new) / 2 + of_borders
+    return bool(np.any(np.square(new - old) > _DEVIATIONS**2 * variances))
 
 
 def have_changed(then: ClusterFeatures, now: ClusterFeatures, chance: Chance) -> bool:
     """Compare the features of the same regions, which may be empty."""
-    old, new = (side.weights / side.weights.sum() for side in (then, now))
-    least = np.minimum(old, new)
-    variances = chance.sampling * (old + new) / 2 + _GRAINS_PER_SHARE * chance.grain * least
-    if np.any(np.square(new - old) > _DEVIATIONS**2 * variances):
+    if shares_have_changed(then.weights, now.weights, chance):
         return True
+    least = np.minimum(*(side.weights / side.weights.sum() for side in (then, now)))
     variance = chance.sampling + _GRAINS_PER_MEAN * chance.grain
     is_sure = variance < _WIDEST_ERROR**2 * least
     then, now = then[is_sure], now[is_sure]

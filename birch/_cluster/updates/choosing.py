@@ -4,13 +4,12 @@ from typing import Any, TypeGuard
 
 from birch._cluster.fit import fresh_model
 from birch._cluster.mixture.model import Mixture
-from birch._cluster.updates import following, maps
-from birch._cluster.updates.anchors import Anchor, Trial, is_map, start_of
+from birch._cluster.updates import bits, following, maps
+from birch._cluster.updates.anchors import FEWEST_HELD_ROWS, Anchor, Trial, is_map, start_of
 from birch._cluster.updates.following import Held
 from birch._summary.tree import CFTree
 
 _SETTLING_ROWS = 8192  # up to here each anchor is fresh, so that what is held rests on enough rows
-_FEWEST_HELD_ROWS = 2048  # effective ones; among fewer, even a large change could be chance
 # Only an anchor remembers a takeover. Between anchors, a close contest would go back and forth.
 _PATIENCE_BETWEEN_ANCHORS = 1.5
 
@@ -27,7 +26,7 @@ def _serves(anchor: Anchor | None, method: Any, fresh: Any) -> TypeGuard[Anchor]
 
 def _held(trial: Trial) -> Held | None:
     """Return the anchor's clustering, unless the rows have changed or it is truly bad."""
-    if trial.anchor.n_rows < _FEWEST_HELD_ROWS:
+    if trial.anchor.n_rows < FEWEST_HELD_ROWS:
         return None
     if is_map(trial.fresh):
         return Held(trial.anchor.start) if maps.still_fits(trial) else None
@@ -49,8 +48,24 @@ def chosen(tree: CFTree, method: Any, fresh: Any, anchor: Anchor | None, n_threa
     return _held(trial) or Held(_followed(trial))
 
 
-def renewed(tree: CFTree, method: Any, anchor: Anchor | None, n_threads: int) -> Anchor:
+def _renewed_bits(
+    tree: CFTree, method: Any, anchor: Anchor | None, n_threads: int
+) -> Anchor | None:
+    if not tree._is_numbered:
+        return None
+    fresh, held = (
+        method.fit(tree, None, n_threads, None),
+        bits.held(tree, method, anchor, n_threads),
+    )
+    if tree.n_samples > _SETTLING_ROWS and anchor and held and not bits.is_unseated(held, fresh):
+        return anchor._replace(start=held.merged)
+    return Anchor.of_bits(fresh, method)
+
+
+def renewed(tree: CFTree, method: Any, anchor: Anchor | None, n_threads: int) -> Anchor | None:
     """A held clustering keeps its first record of the rows, so that a slow drift adds up."""
+    if tree._has_bits:
+        return _renewed_bits(tree, method, anchor, n_threads)
     fresh = fresh_model(tree, method, n_threads)
     if tree.n_samples <= _SETTLING_ROWS or not _serves(anchor, method, fresh):
         return Anchor.of(fresh, method, tree)

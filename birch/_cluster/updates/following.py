@@ -45,6 +45,10 @@ def chance_share(n_clusters: int) -> float:
     return _CHANCE_GAIN / n_clusters**0.5
 
 
+def held_margin(n_clusters: int) -> float:
+    return _HELD_MARGINS * chance_share(n_clusters)
+
+
 def _some_entries(model: Centres | Mixture) -> slice:
     return np.s_[:: len(model.subclusters) * model.n_clusters // _MOST_SCORES + 1]
 
@@ -91,7 +95,7 @@ def _is_unseated(held: Centres, trial: Trial) -> bool:
     fresh, k, entries = trial.fresh, held.n_clusters, held.subclusters
     cost, least = held.clusters.sse.sum(), fresh.clusters.sse.sum()
     luck = min(_LUCK_PER_CLUSTER * k * trial.luck, _MOST_LUCK)
-    allowed = (trial.patience * _HELD_MARGINS * chance_share(k) + luck) * least
+    allowed = (trial.patience * held_margin(k) + luck) * least
     if cost <= least + allowed or cost > _WORST_RATIO * least:
         return bool(cost > least + allowed)
     ours, theirs = (

@@ -9,6 +9,7 @@ from typing import Any
 from birch._cluster.fit import Fit, fresh_model
 from birch._cluster.mixture.model import Mixture
 from birch._cluster.numbering import Numbering, numbered
+from birch._cluster.updates import bits
 from birch._cluster.updates.anchors import Anchor, is_map
 from birch._cluster.updates.choosing import chosen, counts_rows, renewed
 from birch._cluster.updates.following import Held
@@ -113,6 +114,9 @@ def _with_tail(tree: CFTree, checkpoint: Checkpoint, n_tail: int) -> Any:
 
 def updated(fit: Fit[Any], method: Any, n_threads: int) -> Fit[Any]:
     """Return the fit with the model of all the rows that its tree now has."""
+    if fit.tree._has_bits:
+        held = bits.held(fit.tree, method, fit.anchor, n_threads)
+        return replace(fit, model=held or method.fit(fit.tree, None, n_threads, None), labels=None)
     if fit.is_shown_by(method):
         return fit.clustered(method, n_threads)
     checkpoint = None
