@@ -24,9 +24,13 @@ class Chance(NamedTuple):
     grain: float  # the share of the weight that the typical row's subcluster holds
 
     @classmethod
-    def between(cls, n_then: float, n_now: float, weights: np.ndarray) -> "Chance":
-        shares = weights / weights.sum()
-        return cls(1 / n_then + 1 / n_now, float(np.square(shares).sum()))
+    def between(cls, n_then: float, n_now: float, weights: np.ndarray | None = None) -> "Chance":
+        """The grain is a median, so that a new group in one heavy subcluster cannot hide itself."""
+        sampling = 1 / n_then + 1 / n_now
+        if weights is None:
+            return cls(sampling, 0)
+        shares = np.sort(weights) / weights.sum()
+        return cls(sampling, float(shares[np.searchsorted(shares.cumsum(), 0.5)]))
 
 
 def shares_have_changed(then: np.ndarray, now: np.ndarray, chance: Chance) -> bool:

@@ -53,10 +53,8 @@ def _renewed_bits(
 ) -> Anchor | None:
     if not tree._is_numbered:
         return None
-    fresh, held = (
-        method.fit(tree, None, n_threads, None),
-        bits.held(tree, method, anchor, n_threads),
-    )
+    fresh = method.fit(tree, None, n_threads, None)
+    held = bits.held(tree, method, anchor, n_threads)
     if tree.n_samples > _SETTLING_ROWS and anchor and held and not bits.is_unseated(held, fresh):
         return anchor._replace(start=held.merged)
     return Anchor.of_bits(fresh, method)

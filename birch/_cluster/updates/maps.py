@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from birch._cluster.density.model import Density
-from birch._cluster.nearest import nearest
 from birch._cluster.updates.anchors import Anchor, Trial
 from birch._cluster.updates.changes import have_changed
 from birch._summary.features import ClusterFeatures
@@ -28,17 +27,24 @@ def _labels_by(model: Any, entries: ClusterFeatures) -> np.ndarray:
     return model.subcluster_labels[found]
 
 
+def _with_strays(held: Any, entries: ClusterFeatures, labels: np.ndarray) -> np.ndarray:
+    """A linkage makes clusters of stray rows. Those last while an entry may have absorbed them."""
+    strays, owners = held.subclusters, held.subcluster_labels
+    for stray in np.flatnonzero(~np.isin(owners, labels)):
+        squares = np.square(entries.means - strays.means[stray]).sum(axis=1)
+        may_hold = strays.weights[stray] * squares <= entries.sse
+        hosts = np.flatnonzero(may_hold & (np.bincount(labels)[labels] > 1))
+        if len(hosts) and owners[stray] not in labels:
+            labels[hosts[squares[hosts].argmin()]] = owners[stray]
+    return labels
+
+
 def guided(held: Any, fresh: Any) -> Any:
     """Return the model that has the fresh one's subclusters, and labels as the held one does."""
     entries = fresh.subclusters
     if isinstance(held, Density):
         return replace(held, latest=entries)
-    labels = _labels_by(held, entries)
-    # A linkage makes clusters of single strays, whose subclusters may since have joined others.
-    owners = held.subcluster_labels
-    for lost in dict.fromkeys(owners[~np.isin(owners, labels)]):  # whatever their numbers
-        if len(spare := np.flatnonzero(np.bincount(labels)[labels] > 1)):
-            labels[spare[nearest(held.means[[lost]], entries.means[spare], 1)]] = lost
+    labels = _with_strays(held, entries, _labels_by(held, entries))
     model = fresh.regrouped(labels, entries.grouped(labels))
     return replace(model, hierarchy=held.hierarchy, guide=held)
 
