@@ -96,7 +96,7 @@ class TreeEstimator(BaseEstimator, Generic[M]):
         return Columns(tree.n_features, None, False)
 
     def partial_fit(self, X: Any = None, y: Any = None, sample_weight: Any = None) -> Self:
-        """Add rows to the tree, and cluster it again. Without rows, only cluster it again.
+        """Add rows to the tree, and cluster it again. Without rows, cluster it afresh.
 
         While the parameters are unchanged, clusters keep their numbers and start from an earlier
         model. With ``compute_labels=False`` the rows are inserted, and the clustering waits until
@@ -105,9 +105,7 @@ class TreeEstimator(BaseEstimator, Generic[M]):
         with self._lock():
             method, fit = self._checked_method(), self._fitted
             if X is None:
-                fit = self._learnt()
-                is_new = fit.anchor is not None and fit.anchor.method != repr(method)
-                self._fitted = (Fit.clustered if is_new else updated)(fit, method, self._threads)
+                self._fitted = self._learnt().clustered(method, self._threads)
                 return self
             source = self._open_to_learn(X, sample_weight, self.compute_labels)
             if fit is None:
