@@ -72,6 +72,6 @@ class DensityClustering:
         }
         code = py_arrays.METRIC_CODES[tree.metric]
         hierarchy = py_density.dense_clusters(
-            features._table, features.n_features, code, settings, 1, n_threads
+            features._table, features.n_features, code, settings, n_threads
         )
         return Density(features, *hierarchy, size, tree.metric)

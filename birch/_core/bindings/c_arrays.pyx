@@ -106,8 +106,8 @@ cdef birch_status dense_clusters(
     cdef Fate* fates = <Fate*>(merges + count)
     cdef Hierarchy hierarchy = Hierarchy(merges, fates, <Branch*>(fates + count), 0)
     cdef Status status = find_dense_clusters(
-        &hierarchy, Points(features, shape.width, count), d, <Metric>metric, settings, 1,
-        n_threads, NULL,
+        &hierarchy, Points(features, shape.width, count), d, <Metric>metric, settings, n_threads,
+        NULL,
     )
     cdef Py_ssize_t i
     for i in range(count if status == OK else 0):

@@ -7,5 +7,5 @@ BRANCH: np.dtype
 FATE: np.dtype
 
 def dense_clusters(
-    table: np.ndarray, d: int, metric: int, given: dict[str, Any], leaning: float, n_threads: int
+    table: np.ndarray, d: int, metric: int, given: dict[str, Any], n_threads: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]: ...

@@ -21,7 +21,7 @@ FATE = np.dtype(
 
 
 def dense_clusters(
-    const double[:, ::1] table, Py_ssize_t d, int metric, dict given, double leaning, int n_threads
+    const double[:, ::1] table, Py_ssize_t d, int metric, dict given, int n_threads
 ):
     """Return the merges, the fates and the branches of hdbscan.pxd."""
     cdef Points features = view_points(table, MEAN + d)
@@ -35,7 +35,7 @@ def dense_clusters(
     cdef Status status
     with nogil:
         status = find_dense_clusters(
-            &hierarchy, features, d, <Metric>metric, &settings, leaning, n_threads, &watch
+            &hierarchy, features, d, <Metric>metric, &settings, n_threads, &watch
         )
     raise_for(status)
     return merges.base, fates.base, branches.base[:hierarchy.n_branches].copy()

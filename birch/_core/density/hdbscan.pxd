@@ -32,5 +32,5 @@ cdef struct Hierarchy:
 
 cdef Status find_dense_clusters(
     Hierarchy* hierarchy, Points features, Py_ssize_t d, Metric metric,
-    const birch_density* settings, double leaning, int n_threads, Watch* watch,
+    const birch_density* settings, int n_threads, Watch* watch,
 ) noexcept nogil

@@ -122,7 +122,7 @@ cdef void condense(
 
 
 cdef void mark_candidates(
-    const Hierarchy* hierarchy, const birch_density* settings, double leaning, double* below
+    const Hierarchy* hierarchy, const birch_density* settings, double* below
 ) noexcept nogil:
     """Give the label 0 to each branch that is to be a cluster, unless one above it is."""
     cdef Branch* branches = hierarchy.branches
@@ -135,7 +135,7 @@ cdef void mark_candidates(
         if settings.selection == BIRCH_LEAVES:
             is_chosen = below[i] < 0 < i
         else:
-            is_chosen = leaning * branches[i].stability >= below[i]
+            is_chosen = branches[i].stability >= below[i]
             is_chosen &= i > 0 or settings.allow_single_cluster != 0
         if i:
             below[parent] = max(below[parent], 0.0) + max(below[i], branches[i].stability)
@@ -179,9 +179,9 @@ cdef void give_labels(
 
 cdef Status find_dense_clusters(
     Hierarchy* hierarchy, Points features, Py_ssize_t d, Metric metric,
-    const birch_density* settings, double leaning, int n_threads, Watch* watch,
+    const birch_density* settings, int n_threads, Watch* watch,
 ) noexcept nogil:
-    """There are from 1 to 2³⁰ features. A leaning above 1 favours a branch over its parts."""
+    """There are from 1 to 2³⁰ features."""
     cdef Part* parts = <Part*>allocate(2 * features.count, sizeof(Part))
     if parts == NULL:
         return NO_MEMORY
@@ -190,7 +190,7 @@ cdef Status find_dense_clusters(
     )
     if status == OK:
         condense(hierarchy, parts, features, settings.min_cluster_size)
-        mark_candidates(hierarchy, settings, leaning, <double*>parts)
+        mark_candidates(hierarchy, settings, <double*>parts)
         give_labels(hierarchy, features.count, metric, settings.epsilon, <double*>parts)
     release(parts)
     return status
