@@ -43,6 +43,10 @@ def models():
     yield "density", birch.BirchHDBSCAN(10, **small).fit(frame)
     yield "bits", birch.BirchTanimoto(0.6, n_clusters=2).fit(frame > 9)
     yield "fading", birch.Birch(half_life=50, **small).fit(frame).partial_fit(frame)
+    many = pd.concat([frame] * 20)  # enough for a clustering to be held
+    yield "held cut", birch.Birch(linkage="single", **small).fit(many).partial_fit(frame)
+    yield "held density", birch.BirchHDBSCAN(200, **small).fit(many).partial_fit(frame)
+    yield "held bits", birch.BirchTanimoto(0.6, n_clusters=2).fit(many > 9).partial_fit(frame > 9)
     yield "waiting", birch.Birch(compute_labels=False, **small).fit(frame).partial_fit(frame[::-1])
 
 

@@ -49,8 +49,9 @@ M = TypeVar("M", bound=Model)
 class Method(Protocol):
     """A way to cluster a summary: a dataclass of the estimator's parameters that it needs.
 
-    It may also have ``tree_width(rows)``, if that is not their number of columns, and
-    ``adjusted_options(options, n_features)``, for the last word on a new tree.
+    It may also have ``tree_width(rows)``, if that is not their number of columns;
+    ``adjusted_options(options, n_features)``, for the last word on a new tree; and
+    ``counts_rows``, if more rows of the same kind make more clusters.
     """
 
     @property
@@ -59,7 +60,7 @@ class Method(Protocol):
 
     @property
     def follows(self) -> bool:
-        """Whether it can start from an earlier model."""
+        """Whether an earlier clustering may be held, or serve as a start."""
 
     @property
     def takes_tails(self) -> bool:

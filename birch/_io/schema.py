@@ -153,7 +153,7 @@ def _restore_model(state: Mapping[str, Any], tree: CFTree, method: Method) -> An
         if state["subcluster_labels"] is not None:
             _require_labels(state["subcluster_labels"])
         return Fingerprints(tree, tree._handle.revision, state["subcluster_labels"])
-    if state["subclusters"] is None and tree._is_numbered and hasattr(method, "shows_the_tree"):
+    if state["subclusters"] is None and tree._is_numbered:
         return TreeCentres(tree, tree._handle.revision, state["row_inertia"])
     width = tree._on_points().n_features
     _require_shapes((state["subclusters"].means, (len(state["subclusters"]), width)))
@@ -204,7 +204,6 @@ def _restore_centres(state: Mapping[str, Any], d: int, metric: str) -> Centres:
         ),
     )
     _require_shapes(
-        (model.subclusters.means, (len(model.subclusters), d)),
         (model.clusters.means, (len(model.clusters), d)),
         (model.subcluster_labels, (len(model.subclusters),)),
     )
@@ -212,7 +211,9 @@ def _restore_centres(state: Mapping[str, Any], d: int, metric: str) -> Centres:
     if guide is None:
         return model
     guide = replace(_restore_centres(guide, d, metric), hierarchy=model.hierarchy)
-    _require_shapes((guide.means, model.means.shape))
+    _require_shapes(
+        (guide.means, model.means.shape), (guide.subclusters.means, (len(guide.subclusters), d))
+    )
     return replace(model, guide=guide)
 
 

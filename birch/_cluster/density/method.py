@@ -43,7 +43,6 @@ class DensityClustering:
 
     @property
     def counts_rows(self) -> bool:
-        """Whether more rows of the same kind make more clusters."""
         return not _checks.is_auto(self.min_cluster_size)
 
     def default_budget(self, outlook: Outlook) -> dict[str, Any]:

@@ -25,12 +25,9 @@ _ROUNDS, _LEAST_WITHIN = 3, 1e-2
 def summary_held(mixture: Gaussians, entries: em.Entries, sample: Sample) -> bool:
     """It did if entries are small beside their components, or if no row is in doubt."""
     d, labels = entries.means.shape[1], mixture.scores(entries.means, entries.n_threads, True)
-    precisions = mixture.per_component(mixture.precisions)
-    if mixture.has_matrices and not entries.has_matrices:
-        precisions = np.diagonal(precisions, axis1=1, axis2=2)
     # The diagonal of Σ⁻¹V is the share of a component's variance that an entry hides, by axis.
     with np.errstate(over="ignore", invalid="ignore"):
-        hidden = entries.spreads * precisions.reshape(len(precisions), -1)[labels]
+        hidden = entries.spreads * entries.precisions_of(mixture)[labels]
         hidden = np.average(hidden, axis=0, weights=entries.weights).reshape(d, -1).sum(axis=1)
     return bool(hidden.max() <= FINE_SHARE) or _is_clear(mixture, sample, entries.n_threads)
 

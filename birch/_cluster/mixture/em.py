@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from birch._cluster.mixture.gaussians import Gaussians, normalise
+from birch._cluster.mixture.gaussians import MATRIX_TYPES, Gaussians, normalise
 from birch._cluster.passes import add_sums
 from birch._core.bindings import py_clusters
 from birch._core.bindings.py_arrays import COVARIANCE_CODES
@@ -58,23 +58,25 @@ class Entries:
     """The features that EM works on, with V in the form that a covariance type needs."""
 
     def __init__(self, features: ClusterFeatures, kind: str, n_threads: int) -> None:
-        self.n_threads, self.wants_matrices = n_threads, kind in ("tied", "full")
+        self.n_threads, self.wants_matrices = n_threads, kind in MATRIX_TYPES
         self.weights = np.ascontiguousarray(features.weights)
         self.means = np.ascontiguousarray(features.means)
         self.has_matrices = self.wants_matrices and features.covariance == "full"
         spreads = features.covariances if self.has_matrices else variances_of(features)
         self.spreads = np.ascontiguousarray(spreads).reshape(len(features), -1)  # d × d or d each
 
-    def expect(self, mixture: Gaussians) -> Expectation:
+    def precisions_of(self, mixture: Gaussians) -> np.ndarray:
+        """Return a row for each component, in the form of the spreads."""
         precisions = mixture.per_component(mixture.precisions)
         if mixture.has_matrices and not self.has_matrices:
             precisions = np.diagonal(precisions, axis1=1, axis2=2)
+        return precisions.reshape(len(precisions), -1)
+
+    def expect(self, mixture: Gaussians) -> Expectation:
         scores = mixture.scores(self.means, self.n_threads)
         # einsum, since BLAS would round by its thread count and leave its threads spinning.
         with np.errstate(over="ignore", invalid="ignore"):
-            scores -= 0.5 * np.einsum(
-                "ij,kj->ik", self.spreads, precisions.reshape(len(precisions), -1)
-            )
+            scores -= 0.5 * np.einsum("ij,kj->ik", self.spreads, self.precisions_of(mixture))
         total = float(np.sum(self.weights * normalise(scores)))
         return Expectation(self.share_out(scores), total)
 

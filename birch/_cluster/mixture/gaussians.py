@@ -10,7 +10,8 @@ import numpy as np
 from birch._core.bindings import py_clusters
 from birch._input.rows import Chunk, Rows
 
-COVARIANCE_TYPES = ("spherical", "diag", "tied", "full")
+MATRIX_TYPES = ("tied", "full")
+COVARIANCE_TYPES = ("spherical", "diag", *MATRIX_TYPES)
 _FREE_PARAMETERS = ("weights", "means", "covariances")
 _WORK_PER_VALUE = 256  # multiply-adds that take as long as reading a value; keeps Ctrl-C prompt
 _TILE_ROWS = 16  # a multiple of the rows that the kernel scores at once
@@ -42,7 +43,7 @@ class Gaussians:
     @classmethod
     def of(cls, kind: str, weights: np.ndarray, means: np.ndarray, covariances: np.ndarray) -> Self:
         try:
-            if kind in ("tied", "full"):
+            if kind in MATRIX_TYPES:
                 # Inverting a triangle takes no pivots, so columns of any scale keep their digits.
                 factors = np.triu(np.linalg.inv(np.linalg.cholesky(covariances).swapaxes(-1, -2)))
             elif np.all(covariances > 0):
@@ -57,7 +58,7 @@ class Gaussians:
 
     @property
     def has_matrices(self) -> bool:
-        return self.kind in ("tied", "full")
+        return self.kind in MATRIX_TYPES
 
     @property
     def sums_covariance(self) -> str:
