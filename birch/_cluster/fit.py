@@ -13,6 +13,7 @@ from birch._cluster.centres import TreeCentres
 from birch._cluster.fingerprints.model import Fingerprints
 from birch._cluster.numbering import Numbering, numbered
 from birch._cluster.passes import Rereading, moving_passes
+from birch._cluster.updates.anchors import Anchor
 from birch._core.bindings import py_arrays
 from birch._input.columns import Columns
 from birch._input.rows import Rows
@@ -48,8 +49,9 @@ M = TypeVar("M", bound=Model)
 class Method(Protocol):
     """A way to cluster a summary: a dataclass of the estimator's parameters that it needs.
 
-    It may also have ``tree_width(rows)``, if that is not their number of columns, and
-    ``adjusted_options(options, n_features)``, for the last word on a new tree.
+    It may also have ``tree_width(rows)``, if that is not their number of columns;
+    ``adjusted_options(options, n_features)``, for the last word on a new tree; and
+    ``counts_rows``, if more rows of the same kind make more clusters.
     """
 
     @property
@@ -58,7 +60,7 @@ class Method(Protocol):
 
     @property
     def follows(self) -> bool:
-        """Whether it can start from an earlier model."""
+        """Whether an earlier clustering may be held, or serve as a start."""
 
     @property
     def takes_tails(self) -> bool:
@@ -81,13 +83,6 @@ class Method(Protocol):
     def fit(
         self, tree: CFTree, features: Any, n_threads: int, rereading: Rereading | None
     ) -> Any: ...
-
-
-class Anchor(NamedTuple):
-    """The centres or the Gaussians that updates start from, if the method is still the same."""
-
-    method: str
-    start: Any
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +114,7 @@ class Fit(Generic[M]):
         """Cluster the tree afresh. Later updates start from the result."""
         if self.tree._has_bits:
             model: Any = method.fit(self.tree, None, n_threads, None)
-            return replace(self, model=model, labels=None)
+            return replace(self, model=model, labels=None, anchor=Anchor.of_bits(model, method))
         if self.is_shown_by(method):
             if self.tree._is_small:
                 checked_subclusters(self.tree._on_points()._by_number())
@@ -127,7 +122,7 @@ class Fit(Generic[M]):
             return replace(self, model=model, labels=None, numbering=None)
         model = fresh_model(self.tree, method, n_threads, rereading)
         model, numbering = numbered(model, repr(method), self.numbering, n_threads)
-        anchor = Anchor(numbering.method, model.start) if method.follows else None
+        anchor = Anchor.of(model, method, self.tree) if method.follows else None
         return replace(self, model=model, labels=None, numbering=numbering, anchor=anchor)
 
     def without_model(self, columns: Columns, anchor: Anchor | None) -> "Fit[M]":
