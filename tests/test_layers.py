@@ -17,6 +17,7 @@ LAYERS = [
     "birch._core.search",
     "birch._core.nodes",
     "birch._core.tree",
+    "birch._core.hierarchy",
     "birch._core.cluster",
     "birch._core.density",
     "birch._core.bindings",

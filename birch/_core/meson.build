@@ -52,12 +52,13 @@ layers = {
       'drafts', 'misled', 'numbered', 'fading', 'phases',
     ],
   },
+  'hierarchy': {
+    'portable': ['dendrogram', 'stages'],
+    'vectorised': ['linkage', 'pairs', 'regions'],
+  },
   'cluster': {
-    'portable': ['dendrogram', 'stages', 'lloyd', 'sliding', 'moments'],
-    'vectorised': [
-      'linkage', 'pairs', 'regions', 'swaps', 'hartigan', 'seeding', 'gaussians', 'halving',
-      'shortlists',
-    ],
+    'portable': ['lloyd', 'sliding', 'moments'],
+    'vectorised': ['swaps', 'hartigan', 'seeding', 'gaussians', 'halving', 'shortlists'],
   },
   'density': {'portable': ['boxes', 'bubbles', 'spanning', 'hdbscan']},
   'bindings': {

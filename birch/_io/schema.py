@@ -279,6 +279,7 @@ def _restore_density(state: Mapping[str, Any], metric: str) -> Density:
     n, merges, rows = len(state["subclusters"]), state["linkage_matrix"], state["labelled_rows"]
     _require_shapes((fates, (n,)), (merges, (n - 1, 4)))
     _require_labels(fates["label"])
+    _require_labels(branches["label"])
     if not is_dendrogram(merges):
         raise ValueError("the model's linkage is not one.")
     linked, latest, size = state["subclusters"], state["latest"], state["min_cluster_size"]

@@ -4,11 +4,11 @@ import numpy as np
 
 from birch._core.base.runtime cimport Status, Watch, raise_for
 from birch._core.bindings.py_arrays cimport require, view_points
-from birch._core.cluster.merges cimport Merge
 from birch._core.density.hdbscan cimport Branch, Fate, Hierarchy, find_dense_clusters
 from birch._core.geometry.features cimport MEAN
 from birch._core.geometry.kinds cimport Metric
 from birch._core.geometry.tables cimport Points
+from birch._core.hierarchy.merges cimport Merge
 from birch.capi cimport BIRCH_EXCESS_OF_MASS, BIRCH_LEAVES, birch_density
 
 SELECTIONS = {"eom": BIRCH_EXCESS_OF_MASS, "leaf": BIRCH_LEAVES}

@@ -4,13 +4,13 @@ import numpy as np
 
 from birch._core.base.runtime cimport BAD_ARGUMENT, Status, Watch, raise_for
 from birch._core.bindings.py_arrays cimport require, view_points
-from birch._core.cluster.dendrogram cimport cut_dendrogram, merge_along
-from birch._core.cluster.linkage cimport MOST_MATRIX_ENTRIES, Leeway, agglomerate
-from birch._core.cluster.merges cimport (
-    AVERAGE, CENTROID, COMPLETE, SINGLE, WARD, WEIGHTED, Linkage, Merge,
-)
 from birch._core.geometry.features cimport MEAN
 from birch._core.geometry.tables cimport Points
+from birch._core.hierarchy.dendrogram cimport cut_dendrogram, merge_along
+from birch._core.hierarchy.linkage cimport MOST_MATRIX_ENTRIES, Leeway, agglomerate
+from birch._core.hierarchy.merges cimport (
+    AVERAGE, CENTROID, COMPLETE, SINGLE, WARD, WEIGHTED, Linkage, Merge,
+)
 
 LINKAGES = {
     "ward": WARD, "average": AVERAGE, "weighted": WEIGHTED, "centroid": CENTROID, "single": SINGLE,

@@ -1,1 +1,1 @@
-"""The global steps on features: linkage, k-means and Gaussians."""
+"""Centres and Gaussians on features or rows: seeding, Lloyd's steps, swaps and EM's kernels."""

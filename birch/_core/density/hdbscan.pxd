@@ -1,7 +1,7 @@
 from birch._core.base.runtime cimport Status, Watch
-from birch._core.cluster.merges cimport Merge
 from birch._core.geometry.kinds cimport Metric
 from birch._core.geometry.tables cimport Points
+from birch._core.hierarchy.merges cimport Merge
 from birch.capi cimport birch_density
 
 

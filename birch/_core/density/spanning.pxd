@@ -1,7 +1,7 @@
 from birch._core.base.runtime cimport Status, Watch
-from birch._core.cluster.merges cimport Merge
 from birch._core.density.boxes cimport Boxes
 from birch._core.density.bubbles cimport Bubble
+from birch._core.hierarchy.merges cimport Merge
 
 
 cdef Status span_bubbles(

@@ -9,11 +9,11 @@ from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int32_t
 
 from birch._core.base.runtime cimport NO_MEMORY, OK, allocate, release
-from birch._core.cluster.dendrogram cimport root_of
-from birch._core.cluster.regions cimport Ranked, sort_ranked
 from birch._core.density.boxes cimport (
     LEAF, Stretch, Walker, for_each_leaf, members_of, node_of, walk_from,
 )
+from birch._core.hierarchy.dendrogram cimport root_of
+from birch._core.hierarchy.regions cimport Ranked, sort_ranked
 
 
 cdef enum:

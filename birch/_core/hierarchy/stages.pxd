@@ -1,7 +1,7 @@
 from birch._core.base.runtime cimport Status, Watch
-from birch._core.cluster.merges cimport Linkage, Merge
-from birch._core.cluster.pairs cimport Clusters
 from birch._core.geometry.tables cimport Points
+from birch._core.hierarchy.merges cimport Linkage, Merge
+from birch._core.hierarchy.pairs cimport Clusters
 
 
 cdef Status open_clusters(

@@ -1,8 +1,8 @@
 from libc.stdint cimport int32_t
 
 from birch._core.base.runtime cimport Status, Watch
-from birch._core.cluster.merges cimport Linkage
 from birch._core.geometry.tables cimport Points
+from birch._core.hierarchy.merges cimport Linkage
 
 
 # The clusters of an agglomeration in stages. Ids are as SciPy numbers clusters. Each cluster has a

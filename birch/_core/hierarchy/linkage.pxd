@@ -1,8 +1,8 @@
 from birch._core.base.runtime cimport Status, Watch
-from birch._core.cluster.merges cimport (
+from birch._core.geometry.tables cimport Points
+from birch._core.hierarchy.merges cimport (
     AVERAGE, CENTROID, COMPLETE, SINGLE, WARD, WEIGHTED, Linkage, Merge, is_linkage,
 )
-from birch._core.geometry.tables cimport Points
 
 
 cdef enum:

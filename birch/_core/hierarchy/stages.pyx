@@ -11,13 +11,13 @@ from libc.stdint cimport int32_t, uint64_t
 from libc.string cimport memcpy, memmove, memset
 
 from birch._core.base.runtime cimport INTERRUPTED, NO_MEMORY, OK, allocate, interrupted, release
-from birch._core.cluster.dendrogram cimport root_of
-from birch._core.cluster.merges cimport CENTROID, COMPLETE, SINGLE
-from birch._core.cluster.pairs cimport Pair, Pairs, feature_at, find_pairs, squared_height
 from birch._core.geometry.features cimport (
     MEAN, SSE, WEIGHT, Shape, add_feature, shape_of, squared_distance,
 )
 from birch._core.geometry.kinds cimport SPHERICAL
+from birch._core.hierarchy.dendrogram cimport root_of
+from birch._core.hierarchy.merges cimport CENTROID, COMPLETE, SINGLE
+from birch._core.hierarchy.pairs cimport Pair, Pairs, feature_at, find_pairs, squared_height
 
 
 cdef enum:

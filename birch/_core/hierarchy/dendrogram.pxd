@@ -1,7 +1,7 @@
 from libc.stdint cimport int32_t
 
 from birch._core.base.runtime cimport Status
-from birch._core.cluster.merges cimport Merge
+from birch._core.hierarchy.merges cimport Merge
 
 
 cdef inline int32_t root_of(int32_t* parents, int32_t cluster) noexcept nogil:

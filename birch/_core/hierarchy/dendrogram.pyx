@@ -4,9 +4,9 @@ from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 
 from birch._core.base.runtime cimport NO_MEMORY, OK, allocate, release
-from birch._core.cluster.regions cimport Ranked, sort_ranked
 from birch._core.geometry.features cimport Shape, add_feature, copy_features, shape_of
 from birch._core.geometry.kinds cimport SPHERICAL
+from birch._core.hierarchy.regions cimport Ranked, sort_ranked
 
 
 cdef enum:

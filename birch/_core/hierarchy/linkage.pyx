@@ -21,12 +21,12 @@ from birch._core.base.runtime cimport (
 from birch._core.base.vector cimport (
     DOUBLE_LANES, fma_doubles, load_doubles, spread_double, store_doubles, vdouble,
 )
-from birch._core.cluster.dendrogram cimport put_in_order
-from birch._core.cluster.merges cimport follows_from_features, ward_factor
-from birch._core.cluster.pairs cimport Clusters
-from birch._core.cluster.stages cimport close_clusters, merge_in_stages, open_clusters
 from birch._core.geometry.features cimport MEAN, SSE, WEIGHT
 from birch._core.geometry.tables cimport squares_between
+from birch._core.hierarchy.dendrogram cimport put_in_order
+from birch._core.hierarchy.merges cimport follows_from_features, ward_factor
+from birch._core.hierarchy.pairs cimport Clusters
+from birch._core.hierarchy.stages cimport close_clusters, merge_in_stages, open_clusters
 
 
 cdef enum:

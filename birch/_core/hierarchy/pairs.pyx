@@ -12,9 +12,9 @@ from libc.string cimport memset
 from birch._core.base.ranks cimport value_of_rank
 from birch._core.base.rows cimport Rows, rows_of_doubles
 from birch._core.base.runtime cimport INTERRUPTED, NO_MEMORY, OK, allocate, interrupted, release
-from birch._core.cluster.merges cimport AVERAGE, COMPLETE, SINGLE, WARD, ward_factor
-from birch._core.cluster.regions cimport Ranked, divide_into_regions, sort_ranked
 from birch._core.geometry.features cimport MEAN, SSE, WEIGHT, squared_distance
+from birch._core.hierarchy.merges cimport AVERAGE, COMPLETE, SINGLE, WARD, ward_factor
+from birch._core.hierarchy.regions cimport Ranked, divide_into_regions, sort_ranked
 from birch._core.search.index cimport Index, clear_index, search_index
 from birch._core.search.targets cimport Query, Targets, spread_over
 

@@ -1,0 +1,1 @@
+"""Agglomerate features into a dendrogram, and cut it."""
