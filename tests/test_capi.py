@@ -210,7 +210,7 @@ def test_errors_return_a_status_and_change_nothing(probe):
 
 @pytest.mark.parametrize("nth", range(1, 6))
 def test_a_failed_allocation_returns_a_status(probe, nth):
-    tree = tree_of(X[:999])
+    tree = tree_of(X[:999], max_subclusters=10**6)  # whose pages are allocated bit by bit
     fail_allocation(nth)
     status = probe.insert(tree, X)
     fail_allocation(0)

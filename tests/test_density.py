@@ -273,3 +273,22 @@ def test_any_failed_allocation_is_a_memory_error():
 def test_a_clusterer_that_cannot_count_rows_points_here():
     with pytest.warns(UserWarning, match="BirchHDBSCAN"):
         birch.Birch(n_clusters=HDBSCAN(copy=True)).fit(shapes(9000, 0)[0])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_short_stream_is_clustered_from_no_more_subclusters_than_it_needs(seed):
+    X, y = make_moons(40_000, noise=0.05, random_state=seed)
+    model = birch.BirchHDBSCAN(5000, min_samples=2000).fit_batches(np.array_split(X, 4))
+    assert model.tree_.n_subclusters == len(X)
+    assert 2048 < len(model.subclusters_) <= 4096
+    assert model.subclusters_.weights.sum() == len(X)
+    whole = birch.BirchHDBSCAN(5000, min_samples=2000).fit_predict(X)
+    assert ari(y, model.predict(X)) > max(ari(y, whole) - 0.01, 0.95)
+    exact = birch.BirchHDBSCAN(500, max_subclusters=5000).fit_batches([X[:5000]])
+    assert len(exact.subclusters_) == 5000
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_stream_outgrows_the_noise_of_its_first_rows(seed):
+    X, y = make_moons(70_000, noise=0.05, random_state=seed)
+    assert ari(y, birch.BirchHDBSCAN(500).partial_fit(X).labels_) > 0.99

@@ -18,6 +18,7 @@ X = blobs(40_000, 2, 6)[0]
 
 def test_the_budget_holds_at_every_moment():
     limit, rows = 2_000_000, np.random.default_rng(0).random((600_000, 2))
+    rows[300_000:] += 1  # new ground, which takes further rebuilds
     tracemalloc.start()
     tree = tree_of(
         rows, memory_limit=limit, n_threads=1, delay_split=True, outlier_weight_ratio=0.25

@@ -16,6 +16,13 @@ _ENTRIES_PER_CLUSTER = 24  # of the least size; on real places, more gained litt
 _FEWEST_ENTRIES = 4096
 # Memory stays flat from here on. Wide entries are compared in nearly all pairs, so they get fewer.
 _MOST_ENTRIES, _MOST_VALUES = 1 << 18, 1 << 20
+# A stream may turn out too short for that budget. Each entry's core takes time in proportion to
+# the entries in it, so a summary with more than so many is condensed.
+_ENTRIES_PER_CORE = 96
+
+
+def _largest_budget(n_features: int) -> int:
+    return min(_MOST_ENTRIES, _MOST_VALUES // n_features)
 
 
 @dataclass(frozen=True)
@@ -50,7 +57,7 @@ class DensityClustering:
         wanted = 0.0
         if not _checks.is_auto(self.min_cluster_size):
             wanted = _ENTRIES_PER_CLUSTER * outlook.total_weight() / self.min_cluster_size
-        most = min(_MOST_ENTRIES, _MOST_VALUES // outlook.n_features)
+        most = _largest_budget(outlook.n_features)
         return {"max_subclusters": int(max(min(wanted, most), _FEWEST_ENTRIES))}
 
     def _least_size(self, features: ClusterFeatures, n_rows: int) -> float:
@@ -58,10 +65,22 @@ class DensityClustering:
             return float(self.min_cluster_size)
         return float(features.weights.sum()) * max(_AUTO_SHARE, _FEWEST_AUTO_ROWS / n_rows)
 
+    def _coarse_enough(
+        self, tree: CFTree, features: ClusterFeatures, size: float
+    ) -> ClusterFeatures:
+        if tree._parameters["max_subclusters"] != _largest_budget(features.n_features):
+            return features
+        per_weight = max(
+            _ENTRIES_PER_CORE / (self.min_samples or size), _ENTRIES_PER_CLUSTER / size
+        )
+        ample = max(per_weight * features.weights.sum(), _FEWEST_ENTRIES)
+        return tree.condense(int(ample)).subclusters() if len(features) > ample else features
+
     def fit(
         self, tree: CFTree, features: ClusterFeatures, n_threads: int, rereading: Any
     ) -> Density:
         size = self._least_size(features, tree.n_samples)
+        features = self._coarse_enough(tree, features, size)
         settings = {
             "min_cluster_size": size,
             "min_samples": self.min_samples or size,

@@ -72,5 +72,5 @@ def renewed(tree: CFTree, method: Any, anchor: Anchor | None, n_threads: int) ->
         return Anchor.of(_followed(trial), method, tree)
     if not is_map(fresh):
         return anchor._replace(start=start_of(held.model))
-    is_outgrown = counts_rows(method) and trial.n_rows > anchor.n_rows
-    return maps.renewed(trial, is_outgrown) or Anchor.of(fresh, method, tree)
+    growth = trial.n_rows / anchor.n_rows if counts_rows(method) else 1
+    return maps.renewed(trial, growth) or Anchor.of(fresh, method, tree)

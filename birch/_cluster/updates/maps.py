@@ -18,6 +18,7 @@ _UNNOTICED = 0.002  # of the weight; a fresh map that relabels no more takes ove
 # A held map is wrong if, at several anchors in a row, the fresh one relabels much of the weight,
 # and far less of the fresh one before. A close choice tends to move less, or not to last.
 _MUCH, _TIMES_THE_SCATTER, _RIVALS_IN_A_ROW = 0.2, 4, 3
+_MOST_GROWTH = 4  # of the rows; by then a fixed count of them means another density
 
 
 def _labels_by(model: Any, entries: ClusterFeatures) -> np.ndarray:
@@ -71,15 +72,16 @@ def still_fits(trial: Trial) -> bool:
     )
 
 
-def renewed(trial: Trial, is_outgrown: bool) -> Anchor | None:
+def renewed(trial: Trial, growth: float) -> Anchor | None:
     """Return the next anchor for a map that still fits, or None if the fresh one is to take over.
 
-    It `is_outgrown` if sizes are in rows and the rows have grown, which changes the right answer.
+    If sizes are in rows, the `growth` of their number since the anchor changes the right answer.
     """
     anchor, fresh = trial.anchor, trial.fresh
     moved = _relabelled(anchor.start, fresh)
     has_other_count = fresh.n_clusters != anchor.start.n_clusters
-    if moved <= _UNNOTICED or (is_outgrown and (moved > _MUCH or has_other_count)):
+    is_outgrown = growth >= _MOST_GROWTH or (growth > 1 and (moved > _MUCH or has_other_count))
+    if moved <= _UNNOTICED or is_outgrown:
         return None
     if moved <= _MUCH:
         return anchor._replace(rival=None, n_rivals=0)
