@@ -12,8 +12,10 @@ from sklearn.metrics import adjusted_rand_score as ari
 from sklearn.mixture import GaussianMixture
 
 import birch
+from birch._cluster.drawing import draw_for_few
 from birch._input.rows import Rows
 from birch._input.sample import Sample
+from birch._input.sources import ArraySource
 
 K = 50
 X, Y = blobs(12_000, 96, K, spread=0.42)
@@ -166,3 +168,14 @@ def test_centres_slide_past_the_subclusters_of_a_photograph(image, most):
         ratios.append(brief.inertia_ / long.inertia_)
         assert_allclose(brief.clusters_.weights.sum(), len(X))
     assert np.mean(ratios) < most
+
+
+@pytest.mark.parametrize("seed", [0, 1, 42])
+def test_rows_are_drawn_regardless_of_the_seed_that_made_them(seed):
+    rng = np.random.default_rng(seed)
+    y = rng.choice(2, 40_000, p=[0.5, 0.5])  # takes one uniform number for each row, as a draw does
+    X = 20.0 * y[:, None] + rng.normal(size=(len(y), 2))
+    model = birch.Birch(n_clusters=2).fit(X)._model()
+    drawn = draw_for_few(model, ArraySource(Rows(X), False))
+    assert len(drawn.weights) < len(X) / 2
+    assert_allclose(np.average(drawn.means[:, 0] > 10, weights=drawn.weights), 0.5, atol=0.03)

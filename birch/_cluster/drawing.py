@@ -8,6 +8,7 @@ import numpy as np
 from birch._cluster.centres import Centres
 from birch._cluster.improving import Points
 from birch._input.rows import Chunk, Rows
+from birch._input.sample import own_generator
 from birch._input.sources import ArraySource, Source
 from birch._summary.features import ClusterFeatures
 
@@ -69,7 +70,7 @@ def _draw_rows(
     model: Centres, rates: np.ndarray | float, parts: Iterable[Rows], part: int
 ) -> _Drawn:
     """Draw rows by their weight times their cluster's rate. Each stands for those left out."""
-    rng, drawn = np.random.default_rng(part), []
+    rng, drawn = own_generator(part), []
     for rows in parts:
         for chunk, own_rates in _rated_chunks(model, rates, rows):
             weights = np.ones(len(chunk.X)) if chunk.weights is None else chunk.weights

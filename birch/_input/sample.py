@@ -11,12 +11,21 @@ from birch._input.rows import Chunk, Rows
 # do with fewer: they show more per row, and the sample stays near the size of a chunk.
 _MOST_ROWS, _FEWEST_ROWS, _MOST_VALUES = 2048, 256, 1 << 20
 _TURNOVERS = 30  # the sample is renewed each time the rows grow e-fold, and e³⁰ is beyond any scan
+_OWN_SEED = 0x9D3F_51C7_A286_E40B
+
+
+def own_generator(part: int = 0) -> np.random.Generator:
+    """Return draws that are the same each time, and that no user's data was made from.
+
+    With a common seed such as 0, the draws that had made a row would also decide if it is taken.
+    """
+    return np.random.default_rng([_OWN_SEED, part])
 
 
 @cache
 def _replacements(size: int) -> tuple[np.ndarray, np.ndarray]:
     """Return which rows enter a reservoir, and at which places: Li's algorithm L, drawn ahead."""
-    rng, count = np.random.default_rng(0), _TURNOVERS * size
+    rng, count = own_generator(), _TURNOVERS * size
     chances = np.exp(-np.cumsum(rng.exponential(size=count)) / size)
     entering = size - 1 + np.cumsum(rng.geometric(chances))
     first = np.arange(size)
@@ -80,7 +89,7 @@ class Sample:
     @classmethod
     def joined(cls, parts: "list[Sample]") -> Self:
         """Return a sample of all the parts' rows, to which each gives in proportion."""
-        whole, rng = cls(parts[0].X.shape[1]), np.random.default_rng(0)
+        whole, rng = cls(parts[0].X.shape[1]), own_generator()
         seen = np.cumsum([0] + [part.n_seen for part in parts])
         whole.n_seen, whole.is_thin = int(seen[-1]), any(part.is_thin for part in parts)
         ends = np.rint(seen * (len(whole.X) / whole.n_seen)).astype(int)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from birch._core.bindings import py_arrays
+from birch._input.sample import own_generator
 from birch._summary.features import ClusterFeatures
 
 _TABLE_VALUES = 1 << 17  # of scores or of dense rows at a time, which stay in cache
@@ -121,7 +122,7 @@ def pooled(X: Any, weights: np.ndarray | None, count: int) -> ClusterFeatures | 
 
 def _seeded_labels(X: Any, weights: np.ndarray, count: int) -> np.ndarray:
     """Draw seeds as k-means++ does, many at a time, and return each row's nearest."""
-    rng, labels = np.random.default_rng(0), np.zeros(len(weights), dtype=np.intp)
+    rng, labels = own_generator(), np.zeros(len(weights), dtype=np.intp)
     costs, chances, n_seeds = np.full(len(weights), np.inf), weights, 0
     for stop in np.unique(np.linspace(1, count, _SEEDING_ROUNDS + 1).astype(int)).tolist():
         if (size := min(stop - n_seeds, int(np.count_nonzero(chances)))) == 0:

@@ -14,6 +14,7 @@ from sklearn.preprocessing import normalize
 from birch import _checks
 from birch._input.columns import Columns
 from birch._input.rows import Rows
+from birch._input.sample import own_generator
 from birch._summary.features import ClusterFeatures
 from birch.plot._models import GREY, axes, colours, fitted, last_step, tree_of
 
@@ -116,7 +117,7 @@ class _Plane:
 
     def _along_components(self, entries: ClusterFeatures) -> list[str]:
         chances = entries.weights / entries.weights.sum()
-        drawn = entries[np.random.default_rng(0).choice(len(entries), _PCA_DRAWS, p=chances)]
+        drawn = entries[own_generator().choice(len(entries), _PCA_DRAWS, p=chances)]
         with np.errstate(invalid="ignore"):  # one subcluster may be all that is drawn
             pca = PCA(2, random_state=0).fit(drawn.means)
         self._origin, self._basis = pca.mean_, pca.components_.T
@@ -173,7 +174,7 @@ class _Plane:
         model, tree = self._model, tree_of(self._model)
         while isinstance(model, Pipeline):
             X, model = model[:-1].transform(X) if len(model) > 1 else X, model[-1]
-        rows, rng = Rows(X), np.random.default_rng(0)
+        rows, rng = Rows(X), own_generator()
         if model is not tree:
             model._learnt().columns.check(Columns.of(rows), type(model).__name__)
         share = _MOST_ROWS / rows.n_rows

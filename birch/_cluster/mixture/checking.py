@@ -11,7 +11,7 @@ from birch._cluster.mixture.gaussians import Gaussians, normalise
 from birch._cluster.passes import FINE_SHARE
 from birch._cluster.seeding import plus_plus
 from birch._input.rows import Rows
-from birch._input.sample import Sample
+from birch._input.sample import Sample, own_generator
 from birch._summary.features import ClusterFeatures
 
 _CLEAR_ENTROPY = 0.005  # nats per row: about one row in a hundred lies between two components
@@ -57,7 +57,8 @@ def rival_in_standard_units(
         return None
     if _is_clear(mixture, sample, n_threads):  # components that cut up one group would overlap
         return None
-    offsets, rng = (points.means - points.means[0])[:, variances > 0], np.random.RandomState(0)
+    offsets = (points.means - points.means[0])[:, variances > 0]
+    rng = np.random.RandomState(own_generator().bit_generator)
     scales = varying
     for _ in range(_ROUNDS):
         scaled = ClusterFeatures(points.weights, offsets / np.sqrt(scales))
