@@ -1,7 +1,7 @@
 project(
   'birch-cluster',
   'c', 'cython',
-  version: '0.1.0',
+  version: '0.2.0.dev0',
   license: 'BSD-3-Clause',
   meson_version: '>=1.3',
   default_options: ['buildtype=release'],

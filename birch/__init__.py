@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from birch._estimators.tanimoto import BirchTanimoto
     from birch._files import load, save
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 __all__ = [
     "VECTOR_LEVEL",
     "Birch",
