@@ -2,12 +2,11 @@
 
 import io
 import pickle
-from itertools import count
 
 import dask.array as da
 import numpy as np
 import pytest
-from helpers import blobs, tree_of
+from helpers import blobs, each_failure, tree_of
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.cluster.hierarchy import is_valid_linkage, linkage
 from scipy.spatial.distance import cdist, squareform
@@ -17,7 +16,6 @@ from sklearn.metrics import adjusted_rand_score as ari
 
 import birch
 from birch import BirchHDBSCAN
-from birch._core.base.runtime import fail_allocation
 
 seeds = pytest.mark.parametrize("seed", range(3))
 
@@ -258,16 +256,10 @@ def test_a_bad_parameter_is_named(bad):
 
 def test_any_failed_allocation_is_a_memory_error():
     tree = tree_of(small(0))
-    for nth in count(1):
-        fail_allocation(nth)
-        try:
-            BirchHDBSCAN().fit_tree(tree)
-        except MemoryError:
-            continue
-        finally:
-            not_reached = fail_allocation(0)
-        assert not_reached > 0 and nth > 5
-        return
+    failures = each_failure(BirchHDBSCAN, lambda model: model.fit_tree(tree))
+    raised = [has_raised for _, has_raised in failures]
+    assert len(raised) >= 5
+    assert all(raised)
 
 
 def test_a_clusterer_that_cannot_count_rows_points_here():

@@ -1,11 +1,9 @@
 """From 256 clusters on, features move among listed centres, and drawn rows stand in for passes."""
 
-from itertools import count
-
 import dask.array as da
 import numpy as np
 import pytest
-from helpers import blobs, estimator, sse, tree_of
+from helpers import blobs, each_failure, estimator, sse, tree_of
 from numpy.testing import assert_array_equal
 from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
@@ -16,7 +14,6 @@ import birch
 from birch import BirchKMeans, ClusterFeatures
 from birch._cluster import drawing, passes
 from birch._cluster.numbering import _matching_numbers, _mutual_nearest
-from birch._core.base.runtime import fail_allocation
 from birch._core.bindings.py_clusters import MANY, improve, shortlists
 from birch._input.sources import Outlook
 
@@ -152,19 +149,12 @@ def test_too_few_distinct_rows_are_each_a_cluster(name):
     assert model.inertia_ == pytest.approx(0, abs=1e-20)
 
 
-@pytest.mark.parametrize("k", [20, K])
-def test_any_failed_allocation_is_a_memory_error(k):
-    table = ClusterFeatures.from_points(X[:1000, :4])._table
-    for nth in count(1):
-        fail_allocation(nth)
-        try:
-            improve(table, table[:k], 1, 1000)
-        except MemoryError:
-            continue
-        finally:
-            not_reached = fail_allocation(0)
-        assert not_reached > 0 and nth > 1
-        return
+@pytest.mark.parametrize(("k", "spread"), [(20, 0), (20, 1), (K, 0)])
+def test_any_failed_allocation_is_a_memory_error(k, spread):
+    rows = X[:1000, :4]
+    table = ClusterFeatures(np.ones(1000), rows, np.full(1000, spread * rows.var()))._table
+    failures = each_failure(lambda: None, lambda _: improve(table, table[:k], 1, 1000))
+    assert all(has_raised for _, has_raised in failures)
 
 
 def test_the_budget_grows_with_the_clusters_but_ever_more_slowly():
