@@ -106,9 +106,10 @@ class TreeEstimator(BaseEstimator, Generic[M]):
     def partial_fit(self, X: Any = None, y: Any = None, sample_weight: Any = None) -> Self:
         """Add rows to the tree, and cluster it again. Without rows, cluster it afresh.
 
-        While the parameters are unchanged, clusters keep their numbers and start from an earlier
-        model. With ``compute_labels=False`` the rows are inserted, and the clustering waits until
-        something needs it. The tree's parameters are fixed by the first batch.
+        While the parameters are unchanged, clusters keep their numbers, and the clustering is kept
+        while new rows look like the old ones. With ``compute_labels=False`` the rows are inserted,
+        and the clustering waits until something needs it. The tree's parameters are fixed by the
+        first batch.
         """
         with self._lock():
             method, fit = self._checked_method(), self._fitted

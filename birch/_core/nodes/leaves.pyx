@@ -18,6 +18,7 @@ cdef enum:
     FEWEST_BATCH_ROWS = 64
     MOST_BATCH_ROWS = 512
     SETTLED_ROUND_ROWS = 2048  # longer rounds mean that leaves seldom grow
+    SETTLED_BATCH_ROWS = 256  # in the first batch of such a round
 
 
 cdef int32_t absorb_entry(
@@ -75,7 +76,8 @@ cdef void visit_leaf(
     cdef Entries leaf = entries_of(page)
     cdef int32_t* order = round.visitors + visit.start
     cdef int32_t capacity = pages.layout.leaf_capacity if round.may_grow else 0
-    cdef int32_t size = FEWEST_BATCH_ROWS * (4 if round.planned_rows > SETTLED_ROUND_ROWS else 1)
+    cdef bint is_settled = round.planned_rows > SETTLED_ROUND_ROWS
+    cdef int32_t size = SETTLED_BATCH_ROWS if is_settled else FEWEST_BATCH_ROWS
     cdef int32_t done = 0, n_deferred = 0, n_known
     cdef Batch batch
     while done < visit.count and n_deferred <= done // 2:
