@@ -15,6 +15,8 @@ from sklearn.metrics import adjusted_rand_score as ari
 
 import birch
 from birch import BirchTanimoto, CFTree
+from birch._cluster.updates import bits as held_bits
+from birch._core.bindings import py_bits
 
 
 def similarities(X, centroids):
@@ -223,3 +225,12 @@ def test_any_failed_allocation_leaves_a_valid_tree():
 def test_a_single_row_costs_little_more_than_its_bits():
     rows = np.random.default_rng(0).integers(256, size=(20_000, 256), dtype=np.uint8)
     assert BirchTanimoto(0.9).fit(rows & np.roll(rows, 1, 0)).tree_.nbytes < 20_000 * 900
+
+
+def test_a_held_clustering_is_judged_by_the_sse_of_its_rows():
+    X = families(2000, 256, 12)[0]
+    fitted = birch.BirchTanimoto(n_clusters=4).fit(X)
+    model, rows = fitted._model(), birch.ClusterFeatures.from_points(X)
+    assert_allclose(held_bits._sse(model), rows.grouped(fitted.labels_).sse.sum())
+    with pytest.raises(ValueError, match="do not fit"):  # its counts have stayed in the tree
+        py_bits.bit_shares(model.subclusters._table, model.merged)

@@ -39,4 +39,6 @@ def is_unseated(model: Fingerprints, fresh: Fingerprints) -> bool:
 
 def _sse(model: Fingerprints) -> float:
     assert model.merged is not None
-    return float(as_points(model.subclusters._table, model.merged).sse.sum())
+    with model.tree._lock:
+        table = model.tree._readable().entries_by_number()
+        return float(as_points(table, model.merged).sse.sum())

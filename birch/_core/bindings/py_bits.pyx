@@ -36,6 +36,14 @@ cdef Py_ssize_t words_in(const double[:, ::1] table) except -1:
     return table.shape[1] - HEAD
 
 
+cdef Py_ssize_t words_with_counts(const double[:, ::1] table) except -1:
+    """As words_in, for a table that still points to its tree's counts, as BitFeatures do not."""
+    cdef Py_ssize_t n_words = words_in(table), i
+    for i in range(len(table)):
+        require(table[i, 0] <= 1 or group_at(table, i).planes != NULL)
+    return n_words
+
+
 def table_of_rows(const double[:, ::1] X):
     cdef double[:, ::1] table = np.empty((len(X), HEAD + X.shape[1]))
     cdef Py_ssize_t n_words = words_in(table), i
@@ -46,7 +54,7 @@ def table_of_rows(const double[:, ::1] X):
 
 def export_counts(const double[:, ::1] table):
     """Return the groups' sizes, and all their planes, one to a row of bytes."""
-    cdef Py_ssize_t n_words = words_in(table), at = 0, n_digits, i
+    cdef Py_ssize_t n_words = words_with_counts(table), at = 0, n_digits, i
     sizes = np.asarray(table[:, 0]).astype(np.int64)
     cdef unsigned char[:, ::1] planes = np.empty((np.frexp(sizes)[1].sum(), 8 * n_words), np.uint8)
     for i in range(len(table)):
@@ -79,7 +87,7 @@ def import_counts(
 
 def grouped(const double[:, ::1] table, const Py_ssize_t[::1] labels):
     """Return the union of the groups with each label from 0 up, without its counts."""
-    cdef Py_ssize_t n_words = words_in(table), i, label, previous = -1
+    cdef Py_ssize_t n_words = words_with_counts(table), i, label, previous = -1
     require(len(labels) == len(table) and np.bincount(labels).all())
     cdef double[:, ::1] unions = np.zeros((np.max(labels) + 1, table.shape[1]))
     cdef Store* store = open_store()
@@ -104,7 +112,7 @@ def grouped(const double[:, ::1] table, const Py_ssize_t[::1] labels):
 
 def bit_shares(const double[:, ::1] table, const Py_ssize_t[::1] labels):
     """Return, for each label, its number of rows and the share of them that has each bit."""
-    cdef Py_ssize_t n_words = words_in(table), i, p, j
+    cdef Py_ssize_t n_words = words_with_counts(table), i, p, j
     require(len(labels) == len(table))
     sizes = np.bincount(labels, table[:, 0])
     cdef double[:, ::1] counts = np.zeros((len(sizes), n_words * WORD_BITS))
