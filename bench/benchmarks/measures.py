@@ -10,6 +10,7 @@ import scipy.sparse
 from sklearn.metrics import adjusted_rand_score
 
 _PART = 2**24  # values that are widened to float64 at a time
+_LEAST_BYTES = 2**20  # below this, a few pages of noise would read as a regression
 
 
 def sse(X, labels):
@@ -49,4 +50,4 @@ class PeakMemory:
         if sys.platform != "linux":
             return math.nan
         # Code that was paged in meanwhile does not count.
-        return status_bytes("VmHWM") - status_bytes("RssFile") - self.before
+        return max(status_bytes("VmHWM") - status_bytes("RssFile") - self.before, _LEAST_BYTES)
