@@ -152,9 +152,15 @@ class Holder:
         has_budget = self._parameters["max_subclusters"] is not None
         return self._plan["is_numbered"] and not (has_budget or self._handle.has_faded)
 
-    def _by_number(self) -> ClusterFeatures:
+    @contextmanager
+    def _numbered_table(self) -> Iterator[np.ndarray]:
+        """Lend the entries by number. Those of bits point to their counts only meanwhile."""
         with self._lock:
-            return self._features(self._readable().entries_by_number())
+            yield self._readable().entries_by_number()
+
+    def _by_number(self) -> ClusterFeatures:
+        with self._numbered_table() as table:
+            return self._features(table)
 
     def _nearest(
         self, X: np.ndarray, n_threads: int, n_expected: int = 0

@@ -60,8 +60,7 @@ class Similarity:
 
 def _agglomerated(tree: CFTree, k: int, n_threads: int) -> np.ndarray:
     """Return each subcluster's cluster. The clusters are numbered by their first subclusters."""
-    with tree._lock:
-        table = tree._readable().entries_by_number()
+    with tree._numbered_table() as table:
         pools = _pools(table, max(_LINKED_ENTRIES, _ENTRIES_PER_CLUSTER * k), n_threads)
         features = as_points(table, pools)
     merges = dendrogram.linkage_matrix(features, "ward", n_threads)

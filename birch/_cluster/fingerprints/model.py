@@ -41,9 +41,8 @@ class Fingerprints(CentreModel):
     def clusters(self) -> Any:  # type: ignore[override]
         if self.merged is None:
             return self.subclusters
-        with self.tree._lock:
-            table = py_bits.grouped(self.tree._readable().entries_by_number(), self.merged)
-        return BitFeatures(table, self.tree.n_features)
+        with self.tree._numbered_table() as table:
+            return BitFeatures(py_bits.grouped(table, self.merged), self.tree.n_features)
 
     def place(self, rows: Rows, with_squares: bool, out: Any = None) -> Iterator[Placed]:
         for chunk in rows.chunks():

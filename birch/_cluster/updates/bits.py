@@ -39,6 +39,5 @@ def is_unseated(model: Fingerprints, fresh: Fingerprints) -> bool:
 
 def _sse(model: Fingerprints) -> float:
     assert model.merged is not None
-    with model.tree._lock:
-        table = model.tree._readable().entries_by_number()
+    with model.tree._numbered_table() as table:
         return float(as_points(table, model.merged).sse.sum())
