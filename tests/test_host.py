@@ -166,7 +166,8 @@ def test_ctrl_c_within_a_block_keeps_a_prefix_of_the_rows(rng, options, n_before
 @pytest.mark.parametrize("options", WIDE, ids=str)
 @pytest.mark.parametrize("act", [birch.CFTree.subclusters, lambda tree: tree.merge(tree)])
 def test_ctrl_c_within_reading_or_merging_changes_nothing(rng, options, act):
-    tree = tree_of(rng.random((2000, 2048), np.float32), **options)
+    # Wide nodes make the call last for many ticks of the timer.
+    tree = tree_of(rng.random((2000, 2048), np.float32), branching_factor=200, **options)
     expected = fingerprint(tree.copy())
     with ctrl_c_within_a_call_on(tree):
         act(tree)
