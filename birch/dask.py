@@ -14,7 +14,7 @@ from birch._cluster.fit import Model, scan_source
 from birch._estimators.base import TreeEstimator
 from birch._input.partitions import Partitions
 from birch._input.rows import Rows
-from birch._input.sources import Job, Result
+from birch._input.sources import Job
 from birch._summary.tree import CFTree
 
 __all__ = ["build_tree", "fit", "predict"]
@@ -65,12 +65,14 @@ class _DaskSource:
         self._partitions, self._n_threads = Partitions(X, sample_weight), n_threads
         self.columns = self._partitions.columns
 
-    def read(self, job: Job[Result], combine: Callable[..., Result], purpose: str) -> Result:
+    def read[Result](
+        self, job: Job[Result], combine: Callable[..., Result], purpose: str
+    ) -> Result:
         # Even a single result is combined, so that it is the same whether or not it was pickled.
         return combine(self._partitions.reduce(_do, combine, job, self.metric, self._n_threads))
 
 
-def _do(index: int, rows: Rows, job: Job[Result], metric: str, n_threads: int) -> Result:
+def _do[Result](index: int, rows: Rows, job: Job[Result], metric: str, n_threads: int) -> Result:
     rows.metric, rows.n_threads = metric, n_threads
     return job([rows], index)
 

@@ -22,8 +22,6 @@ CASES = [
 
 
 def opened(archive, name, kind):
-    if kind == "pickle":
-        pytest.importorskip("numpy", minversion="2")  # which wrote the arrays in them
     content = ARCHIVES[archive].read(f"{name}.{kind}")
     return pickle.loads(content) if kind == "pickle" else birch.load(io.BytesIO(content))
 

@@ -14,7 +14,7 @@ from .workloads import embeddings, fingerprints, gaussians, shapes, word_counts
 
 
 class Codebook(Labelling):
-    params, param_names = axes(rows=cases(4000, 100_000), library=["birch", "superkmeans"])
+    params, param_names = axes(rows=cases(4000, 100_000), library=["birch", *peers.CODEBOOKS])
 
     def prepare(self, n_rows, library):
         self.X, k = embeddings(n_rows)[0], n_rows // 100

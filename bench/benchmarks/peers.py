@@ -1,6 +1,9 @@
 """How the tools for single jobs are set up. Each is imported only in the process that runs it."""
 
 from functools import partial
+from importlib.util import find_spec
+
+CODEBOOKS = ["superkmeans"] if find_spec("superkmeans") else []  # it has an extra of its own
 
 
 def superkmeans(k, n_features, **options):

@@ -46,7 +46,7 @@ class Centres(CentreModel):
     metric: str = "euclidean"
     row_inertia: float | None = None  # in the metric's terms, if all the rows were labelled
     is_behind: bool = False  # the subclusters lack the last rows, which the clusters have
-    guide: "Centres | None" = None
+    guide: Centres | None = None
     has_centres: bool = True  # by which clusters can be told apart; rings share theirs
 
     has_own_means = True

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -41,9 +41,6 @@ class Model(Protocol):
 
     def predict(self, rows: Rows) -> np.ndarray: ...
     def labelled(self, rows: Rows, are_all_rows: bool) -> tuple[Self, np.ndarray]: ...
-
-
-M = TypeVar("M", bound=Model)
 
 
 class Method(Protocol):
@@ -86,7 +83,7 @@ class Method(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
-class Fit(Generic[M]):
+class Fit[M: Model]:
     """All that an estimator has learnt. Only its tree ever changes, as rows are added."""
 
     tree: CFTree
@@ -125,7 +122,7 @@ class Fit(Generic[M]):
         anchor = Anchor.of(model, method, self.tree) if method.follows else None
         return replace(self, model=model, labels=None, numbering=numbering, anchor=anchor)
 
-    def without_model(self, columns: Columns, anchor: Anchor | None) -> "Fit[M]":
+    def without_model(self, columns: Columns, anchor: Anchor | None) -> Fit[M]:
         return Fit(self.tree, columns, None, None, self.numbering, anchor, self.checkpoint)
 
     def caught_up(self, n_threads: int) -> Self:

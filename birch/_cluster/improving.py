@@ -31,7 +31,7 @@ class Run(NamedTuple):
     n_iter: int
 
     @classmethod
-    def of(cls, labels: np.ndarray, table: np.ndarray, n_iter: int) -> "Run":
+    def of(cls, labels: np.ndarray, table: np.ndarray, n_iter: int) -> Run:
         return cls(labels, ClusterFeatures._of_spherical(table), n_iter)
 
     @property

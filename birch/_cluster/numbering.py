@@ -25,7 +25,7 @@ class Homes(NamedTuple):
     centres: np.ndarray
     radii: np.ndarray
 
-    def inherited(self, model: Any, forebears: np.ndarray) -> "Homes":
+    def inherited(self, model: Any, forebears: np.ndarray) -> Homes:
         heirs, radii, centres = np.flatnonzero(forebears >= 0), model.radii.copy(), model.means
         radii[heirs] = np.minimum(radii[heirs], self.radii[forebears[heirs]])
         if len(loose := np.flatnonzero(model.radii > _LOOSE_RADII * radii)):
@@ -47,7 +47,7 @@ class Numbering(NamedTuple):
     ids: np.ndarray
     next_id: int
 
-    def with_founded(self, model: Any) -> "Numbering":
+    def with_founded(self, model: Any) -> Numbering:
         """Take in the clusters that a model has after those that are numbered."""
         if (n_new := model.n_clusters - len(self.ids)) == 0:
             return self

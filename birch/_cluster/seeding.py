@@ -24,7 +24,7 @@ def plus_plus(features: ClusterFeatures, k: int, rng: np.random.RandomState) -> 
         return _plus_plus(features, k, rng)
     n_drawn = np.linspace(0, k, k // _BLOCK_SEEDS + 1).astype(np.intp)
     blocks = np.split(features._table, n_drawn[1:-1] * len(features) // k)
-    counts = np.diff(n_drawn)
+    counts = np.diff(n_drawn).tolist()
     return np.concatenate(
         [_plus_plus(features._like(block), n, rng) for block, n in zip(blocks, counts, strict=True)]
     )

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import fields, replace
 from functools import cache
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -18,7 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from birch import _checks
 from birch._cluster.centres import TreeCentres
-from birch._cluster.fit import Fit, M, Method, fit_source, new_tree
+from birch._cluster.fit import Fit, Method, Model, fit_source, new_tree
 from birch._cluster.numbering import numbered
 from birch._cluster.updates.steps import Anchoring, updated
 from birch._estimators.describing import describe_clusters
@@ -30,8 +30,6 @@ from birch._summary.features import ClusterFeatures
 from birch._summary.options import TREE_OPTIONS
 from birch._summary.tree import CFTree
 
-Result = TypeVar("Result")
-
 # Kept outside the estimators, whose __init__ may store nothing but parameters.
 _locks: WeakKeyDictionary[BaseEstimator, threading.RLock] = WeakKeyDictionary()
 
@@ -41,7 +39,7 @@ def _field_names(method_type: Any) -> tuple[str, ...]:
     return tuple(field.name for field in fields(method_type))
 
 
-class TreeEstimator(BaseEstimator, Generic[M]):
+class TreeEstimator[M: Model](BaseEstimator):
     """Subclasses name a method, whose fields are among their parameters, and show its model."""
 
     _method_type: ClassVar[Any]
@@ -297,7 +295,7 @@ class TreeEstimator(BaseEstimator, Generic[M]):
         assert model is not None
         return model
 
-    def _ask(
+    def _ask[Result](
         self,
         question: Callable[[M, Rows], Result],
         X: Any,

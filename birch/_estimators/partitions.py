@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClusterMixin
 
-from birch._cluster.fit import M
+from birch._cluster.fit import Model
 from birch._estimators.base import TreeEstimator
 
 
-class PartitionEstimator(ClusterMixin, TreeEstimator[M]):
+class PartitionEstimator[M: Model](ClusterMixin, TreeEstimator[M]):
     # ClusterMixin's own version would need compute_labels, and takes no weights by position.
     fit_predict = TreeEstimator.fit_predict
 

@@ -26,7 +26,7 @@ class BadCell(Exception):
         self.what, self.advice, self.error = what, advice, error
         self.row = self.column = 0
 
-    def moved(self, rows: int = 0, columns: int = 0) -> "BadCell":
+    def moved(self, rows: int = 0, columns: int = 0) -> BadCell:
         self.row += rows
         self.column += columns
         return self

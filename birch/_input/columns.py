@@ -23,7 +23,7 @@ class Columns:
     def of(cls, rows: Rows) -> Self:
         return cls(rows.n_features, rows.names, rows.is_float32)
 
-    def check(self, other: "Columns", owner: str) -> None:
+    def check(self, other: Columns, owner: str) -> None:
         """Raise unless ``other`` has the same columns. Warn if only one of the two has names."""
         if self.names is not None and other.names is not None:
             check_names(self.names, other.names)
@@ -42,7 +42,7 @@ class Columns:
                 "as input."
             )
 
-    def joined(self, other: "Columns", owner: str) -> Self:
+    def joined(self, other: Columns, owner: str) -> Self:
         """Check the columns of further rows, and return those of all the rows together."""
         self.check(other, owner)
         return replace(self, is_float32=False) if self.is_float32 > other.is_float32 else self

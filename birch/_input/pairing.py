@@ -114,7 +114,7 @@ def _pair_by_position(X: Any, weights: Any) -> list[tuple[Delayed, Delayed]]:
 def _in_memory(weights: Any) -> np.ndarray:
     """Read weights that Dask does not hold, through the checks that all weights pass."""
     rows = Rows(np.broadcast_to(0.0, (len(weights), 1)), weights)
-    return np.concatenate([chunk.weights for chunk in rows.chunks()])
+    return np.concatenate([part for _, _, part in rows.chunks() if part is not None])
 
 
 def _count_rows(part: Any) -> int:

@@ -76,7 +76,7 @@ class Rows:
         """
         return self._source.names
 
-    def subset(self, indices: np.ndarray) -> "Rows":
+    def subset(self, indices: np.ndarray) -> Rows:
         """Return some of the rows, which must be steady."""
         X, weights = self._given
         rows = Rows(X[indices], None if weights is None else weights[indices], self.n_threads)

@@ -87,7 +87,7 @@ class Sample:
         self._weights[places] = 1 if chunk.weights is None else chunk.weights[taken]
 
     @classmethod
-    def joined(cls, parts: "list[Sample]") -> Self:
+    def joined(cls, parts: list[Sample]) -> Self:
         """Return a sample of all the parts' rows, to which each gives in proportion."""
         whole, rng = cls(parts[0].X.shape[1]), own_generator()
         seen = np.cumsum([0] + [part.n_seen for part in parts])

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 from tqdm.auto import tqdm
 
@@ -10,9 +10,8 @@ from birch._input.batches import is_one_shot, is_sequence, open_batches
 from birch._input.columns import Columns
 from birch._input.rows import Chunk, Rows
 
-Result = TypeVar("Result")
 # Reads parts of the rows in order. The number tells it from the jobs that read the other parts.
-Job = Callable[[Iterable[Rows], int], Result]
+type Job[Result] = Callable[[Iterable[Rows], int], Result]
 
 
 class Outlook(NamedTuple):
@@ -42,7 +41,9 @@ class Source(Protocol):
     def is_one_shot(self) -> bool:
         """Whether they cannot be read again at all."""
 
-    def read(self, job: Job[Result], combine: Callable[..., Result], purpose: str) -> Result:
+    def read[Result](
+        self, job: Job[Result], combine: Callable[..., Result], purpose: str
+    ) -> Result:
         """Do a job on all the rows. If several jobs share them, `combine` joins their results."""
 
 
@@ -73,11 +74,11 @@ class ArraySource:
     def __init__(self, rows: Rows, verbose: bool) -> None:
         self.rows, self.verbose, self.columns = rows, verbose, Columns.of(rows)
 
-    def read(self, job: Job[Result], combine: Any, purpose: str) -> Result:
+    def read[Result](self, job: Job[Result], combine: Any, purpose: str) -> Result:
         self.rows.metric = self.metric
         return job(self._parts(purpose), 0)
 
-    def apply(self, job: Callable[[Rows], Result], purpose: str | None) -> Result:
+    def apply[Result](self, job: Callable[[Rows], Result], purpose: str | None) -> Result:
         [result] = map(job, self._parts(purpose))
         return result
 
@@ -99,7 +100,7 @@ class BatchSource:
         self.is_cheap_to_reread, self.is_one_shot = is_sequence(batches), is_one_shot(batches)
         self.n_rows: int | None = None
 
-    def read(self, job: Job[Result], combine: Any, purpose: str) -> Result:
+    def read[Result](self, job: Job[Result], combine: Any, purpose: str) -> Result:
         return job(with_progress(self._checked(), purpose if self.verbose else None), 0)
 
     def _checked(self) -> Iterator[Rows]:

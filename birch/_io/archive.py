@@ -100,7 +100,7 @@ def read_archive(source: PathOrFile, newest_version: int) -> tuple[int, str, _Ar
     try:
         header = json.loads(arrays.pop("header").tobytes())
         is_ours, version = header["format"] == "birch", header["version"]
-    except (KeyError, TypeError, ValueError, RecursionError):
+    except KeyError, TypeError, ValueError, RecursionError:
         is_ours = False
     if not is_ours:
         raise ValueError(f"{name} is not a birch file, or its header was altered.")

@@ -131,7 +131,7 @@ class ClusterFeatures(FeatureTable):
         return features[features.weights > 0]
 
     @classmethod
-    def concatenate(cls, parts: "list[ClusterFeatures]") -> Self:
+    def concatenate(cls, parts: list[ClusterFeatures]) -> Self:
         """Return the entries of several sets of features, one set after another."""
         kinds = {(part._width, part.covariance, part.metric) for part in parts}
         if len(kinds) != 1:
@@ -266,7 +266,7 @@ class ClusterFeatures(FeatureTable):
         kind = COVARIANCE_CODES[self.covariance]
         py_arrays.group_rows(self._table, kind, X, weights, labels, n_threads)
 
-    def distances(self, other: "ClusterFeatures", kind: str = "euclidean") -> np.ndarray:
+    def distances(self, other: ClusterFeatures, kind: str = "euclidean") -> np.ndarray:
         """Return a distance from each entry to each of ``other``, as a length.
 
         ``kind`` is ``euclidean`` (D0), ``manhattan`` (D1), ``intercluster`` (D2),

@@ -32,12 +32,12 @@ class Node:
         self._place = 1
 
     @property
-    def prev(self) -> "Node | None":
+    def prev(self) -> Node | None:
         """The leaf to the left of this leaf, if there is one."""
         return self._chain[self._place - 1]
 
     @property
-    def next(self) -> "Node | None":
+    def next(self) -> Node | None:
         """The leaf to the right of this leaf, if there is one."""
         return self._chain[self._place + 1]
 

@@ -114,7 +114,7 @@ class CFTree(Holder):
         """
         self._insert_all_or_none(Rows(X, sample_weight, self._n_threads))
 
-    def merge(self, other: "CFTree") -> None:
+    def merge(self, other: CFTree) -> None:
         """Add the features of another tree, whole. That tree is unchanged.
 
         Metric, width, absorption and covariance must match. If T bounds the radius or the diameter,

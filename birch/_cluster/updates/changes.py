@@ -24,7 +24,7 @@ class Chance(NamedTuple):
     grain: float  # the share of the weight that the typical row's subcluster holds
 
     @classmethod
-    def between(cls, n_then: float, n_now: float, weights: np.ndarray | None = None) -> "Chance":
+    def between(cls, n_then: float, n_now: float, weights: np.ndarray | None = None) -> Chance:
         """The grain is a median, so that a new group in one heavy subcluster cannot hide itself."""
         sampling = 1 / n_then + 1 / n_now
         if weights is None:

@@ -1,14 +1,12 @@
-from typing import Any, TypeVar
+from typing import Any
 
 from numpy import ndarray
-
-_Owner = TypeVar("_Owner", bound=type)
 
 AUTO_CODE: int
 DEFAULT_BUDGET: int
 MOST_SAMPLES: int
 
-def register_owner(cls: _Owner) -> _Owner: ...
+def register_owner[Owner: type](cls: Owner) -> Owner: ...
 def create(codes: dict[str, Any]) -> TreeHandle: ...
 
 class TreeHandle:
