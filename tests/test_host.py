@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 
 import birch
 from birch._core.base.quotas import whole_cores
+from birch._core.base.runtime import threads_for
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limits and libgomp")
 
@@ -209,3 +210,10 @@ def test_a_containers_quota(files, expected, tmp_path):
     for name, text in files.items():
         (tmp_path / name).write_text(text)
     assert whole_cores(tmp_path) == expected
+
+
+@pytest.mark.parametrize("n_cores", [2, 16, 128])
+def test_teams_keep_their_size_so_that_no_thread_is_started_twice(n_cores):
+    sizes = {threads_for(work, n_cores) for work in np.geomspace(1e3, 1e10, 200)}
+    # Only crowded cores make a team smaller, by halves.
+    assert 1 in sizes and len(sizes) <= 3 and all(n_cores % size == 0 for size in sizes)

@@ -29,7 +29,7 @@ cdef void release(void* memory) noexcept nogil
 cdef Py_ssize_t touch_ahead(char* memory, Py_ssize_t size, int n_threads) noexcept nogil
 
 cdef int available_threads(int requested) noexcept nogil
-cdef int threads_for(double work, int available) noexcept nogil
+cpdef int threads_for(double work, int available) noexcept nogil
 
 cdef bint interrupted(Watch* watch, double work) noexcept nogil
 cdef void put_off_next_look(Watch* watch) noexcept nogil

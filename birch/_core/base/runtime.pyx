@@ -5,6 +5,7 @@ import os
 from cpython.mem cimport PyMem_RawFree, PyMem_RawRealloc
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from cython.parallel cimport prange
+from libc.math cimport sqrt
 from libc.stdint cimport uintptr_t
 
 
@@ -28,7 +29,7 @@ cdef enum:
     FEWEST_BYTES_FOR_HUGE_PAGES = 1 << 22  # as in NumPy; they spare most page faults
 
 # Work is counted in multiply-adds.
-cdef double WORK_PER_THREAD = 1e5  # about what it costs to wake one
+cdef double WORK_FOR_TWO = 2e5  # repays waking a second thread; larger teams cost a little more
 cdef double WORK_BETWEEN_LOOKS = 5e7  # some milliseconds, since a look may wait for the GIL
 cdef double WORK_BEFORE_LATE_LOOK = 2e8  # a tenth of a second or two
 
@@ -135,11 +136,15 @@ cdef int uncrowded_threads(int available) noexcept nogil:
     return max(available >> min(crowding.halvings, 30), 1)
 
 
-cdef int threads_for(double work, int available) noexcept nogil:
-    """Return how many of the available threads this much work pays for."""
-    if available == 1 or work < 2 * WORK_PER_THREAD:
+cpdef int threads_for(double work, int available) noexcept nogil:
+    """Return the whole team if this much work pays for it, and otherwise 1.
+
+    GCC's OpenMP ends the threads that a smaller team leaves out, and starts them anew for the next.
+    """
+    if available == 1 or work < WORK_FOR_TWO:
         return 1
-    return <int>min(<double>uncrowded_threads(available), work / WORK_PER_THREAD)
+    cdef int team = uncrowded_threads(available)
+    return team if work >= WORK_FOR_TWO * sqrt(team / 2.0) else 1
 
 
 def keep_to_quota(int n_cores):

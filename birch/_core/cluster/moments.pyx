@@ -30,9 +30,10 @@ cdef void share_out_rows(
     """Each thread has its own components and takes the rows in order, so no digit changes."""
     cdef Py_ssize_t task
     cdef double work = <double>n_rows * (k + shape.width)
-    n_threads = min(threads_for(work, available_threads(n_threads)), k)
-    for task in prange(n_threads, num_threads=n_threads, schedule="static"):
+    n_threads = threads_for(work, available_threads(n_threads))
+    cdef Py_ssize_t n_tasks = min(n_threads, k)
+    for task in prange(n_tasks, num_threads=n_threads, schedule="static"):
         share_out_to(
-            groups, task * k // n_threads, (task + 1) * k // n_threads, k, shape, rows, n_rows,
+            groups, task * k // n_tasks, (task + 1) * k // n_tasks, k, shape, rows, n_rows,
             responsibilities,
         )

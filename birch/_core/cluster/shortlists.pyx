@@ -342,7 +342,7 @@ cdef Status run_tasks(
     cdef Py_ssize_t n_floats = for_keys + (TASK_POINTS + PANEL_ROWS) * key_words, place
     cdef double point_work = search.centres.count * (key_words + 4.0)
     cdef double task_work = TASK_POINTS * point_work
-    n_threads = threads_for(n * point_work / 8, min(n_threads, n_tasks))
+    n_threads = threads_for(n * point_work / 8, n_threads if n_tasks > 1 else 1)
     cdef Py_ssize_t stretch = (<Py_ssize_t>(STRETCH_WORK / task_work) + 1) * n_threads
     cdef Task* tasks = <Task*>allocate(n_threads, sizeof(Task) + n_floats * sizeof(float))
     if tasks == NULL:
