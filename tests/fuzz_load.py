@@ -183,7 +183,7 @@ def try_mutations(n_cases, seed, folder):
                 reseal(path, arrays | rng.choice([mutate_content, mutate_array])(arrays, rng))
             try:
                 model = birch.load(path)
-            except (ValueError, MemoryError):  # a forged budget may exceed the machine
+            except ValueError, MemoryError:  # a forged budget may exceed the machine
                 continue
             exercise(model, rng)
             n_loaded += 1

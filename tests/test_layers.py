@@ -15,6 +15,7 @@ LAYERS = [
     "birch._core.base",
     "birch._core.geometry",
     "birch._core.search",
+    "birch._core.index",
     "birch._core.nodes",
     "birch._core.tree",
     "birch._core.hierarchy",
@@ -94,14 +95,14 @@ def test_no_folder_is_crowded():
 
 def test_the_tree_knows_entries_only_through_the_boundary():
     def from_below(modules):
-        below = ("birch._core.geometry", "birch._core.search")
+        below = ("birch._core.geometry", "birch._core.search", "birch._core.index")
         found = {other for module in modules for other in imports_of(module)}
         return {other.removeprefix("birch._core.") for other in found if other.startswith(below)}
 
     layers = ("birch._core.nodes.", "birch._core.tree.")
     tree = {module for module in FILES if module.startswith(layers)}
     boundary = {"geometry.boundary", "geometry.kinds"}
-    index = {"search.index", "search.targets"}
+    index = {"index.index", "index.targets"}
     assert from_below(tree - {"birch._core.nodes.options"}) == boundary | index
     chosen = {"geometry.counts", "geometry.limits", "geometry.sphere", "search.metrics"}
     assert from_below(tree) == boundary | index | chosen

@@ -126,7 +126,7 @@ class CentreModel:
         """Yield each chunk's clusters, however far the rows lie. `out` may hold all the labels."""
         is_direct = not self.labels_by_subcluster and len(self.clusters) > 0
         safe = self._safe_squares(rows.n_rows) if is_direct else None
-        is_indexed = not is_direct or (safe is None and repays_index(self.means))
+        is_indexed = not is_direct or (safe is None and repays_index(self.means, rows.n_rows))
         for chunk in rows.chunks() if is_indexed else search_chunks(rows, self.means):
             X = chunk.X
             labels = np.empty(len(X), dtype=np.intp) if out is None else out[chunk.span]

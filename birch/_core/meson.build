@@ -41,9 +41,10 @@ layers = {
       'limits', 'tables', 'partners', 'grouping', 'sphere', 'euclidean', 'counts', 'tanimoto',
     ],
   },
-  'search': {
-    'portable': ['assign', 'metrics', 'index'],
-    'vectorised': ['nearest', 'frame', 'grids', 'cells', 'probe', 'exhaustive', 'columns'],
+  'search': {'portable': ['metrics'], 'vectorised': ['nearest', 'codes']},
+  'index': {
+    'portable': ['index'],
+    'vectorised': ['frame', 'grids', 'cells', 'probe', 'exhaustive', 'columns'],
   },
   'nodes': {'portable': ['options', 'pages', 'blobs', 'workspace', 'routing', 'split', 'leaves']},
   'tree': {
@@ -58,7 +59,7 @@ layers = {
   },
   'cluster': {
     'portable': ['lloyd', 'sliding', 'moments'],
-    'vectorised': ['swaps', 'hartigan', 'seeding', 'gaussians', 'halving', 'shortlists'],
+    'vectorised': ['assign', 'swaps', 'hartigan', 'seeding', 'gaussians', 'halving', 'shortlists'],
   },
   'density': {'portable': ['boxes', 'bubbles', 'spanning', 'hdbscan']},
   'bindings': {

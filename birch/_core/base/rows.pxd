@@ -1,3 +1,13 @@
+from libc.stdint cimport int32_t
+
+
+# Rows rounded to a byte for each feature. See search/codes.pyx.
+cdef struct Codes:
+    Py_ssize_t n_features  # the first so many are coded
+    double* origin  # then the same in float32, which holds it exactly
+    float scale  # steps in a unit of the rows
+    int32_t* words  # those of each row in turn
+
 # A view of the caller's rows, which the core reads in their own precision.
 cdef struct Rows:
     const char* data
@@ -5,6 +15,7 @@ cdef struct Rows:
     Py_ssize_t n_features
     bint is_single  # float32, not float64
     const double* weights  # NULL if all are 1
+    const Codes* codes  # if not NULL, the tree's searches may make do with these
 
 
 cdef inline const void* row_at(const Rows* rows, Py_ssize_t index) noexcept nogil:
@@ -27,10 +38,10 @@ cdef inline Rows contiguous_rows(
     const void* data, Py_ssize_t n_features, bint is_single, const double* weights
 ) noexcept nogil:
     cdef size_t stride = n_features * (sizeof(float) if is_single else sizeof(double))
-    return Rows(<const char*>data, stride, n_features, is_single, weights)
+    return Rows(<const char*>data, stride, n_features, is_single, weights, NULL)
 
 
 cdef inline Rows rows_of_doubles(
     const double* values, Py_ssize_t width, Py_ssize_t n_features
 ) noexcept nogil:
-    return Rows(<const char*>values, width * sizeof(double), n_features, False, NULL)
+    return Rows(<const char*>values, width * sizeof(double), n_features, False, NULL, NULL)

@@ -148,6 +148,18 @@ PRIMITIVE vint add_byte_products(vint sums, vint a, vint b) {
 }
 #endif
 
+/* Write each lane, which fits in one, as a byte. */
+PRIMITIVE void store_bytes(int8_t *p, vint v) {
+#if VECTOR_BYTES == 32 /* GCC would take them out one by one */
+    __m128i high = _mm256_extracti128_si256((X86_INT)v, 1);
+    __m128i shorts = _mm_packs_epi32(_mm256_castsi256_si128((X86_INT)v), high);
+    _mm_storel_epi64((__m128i *)p, _mm_packs_epi16(shorts, shorts));
+#else
+    typedef int8_t bytes __attribute__((vector_size(FLOAT_LANES)));
+    AT(bytes, p) = __builtin_convertvector(v, bytes);
+#endif
+}
+
 /* Fold the lanes pairwise, in an order that the compiler cannot change. */
 #define FOLD(name, scalar, vector, combined)                                  \
     PRIMITIVE scalar name(vector v) {                                         \
@@ -162,9 +174,21 @@ PRIMITIVE vint add_byte_products(vint sums, vint a, vint b) {
         return lanes[0];                                                      \
     }
 FOLD(sum_floats, float, vfloat, a + b)
-FOLD(sum_doubles, double, vdouble, a + b)
 FOLD(least_double, double, vdouble, a < b ? a : b)
 FOLD(least_int, int32_t, vint, a < b ? a : b)
+#ifdef X86 /* in the same order, but GCC would take the last step through memory */
+PRIMITIVE double sum_doubles(vdouble v) {
+#if VECTOR_BYTES == 64
+    __m256d four = _mm512_castpd512_pd256(v) + _mm512_extractf64x4_pd(v, 1);
+#else
+    __m256d four = v;
+#endif
+    __m128d two = _mm256_castpd256_pd128(four) + _mm256_extractf128_pd(four, 1);
+    return _mm_cvtsd_f64(two + _mm_unpackhi_pd(two, two));
+}
+#else
+FOLD(sum_doubles, double, vdouble, a + b)
+#endif
 
 /* (x - origin) * scale for a whole vector of float32. */
 PRIMITIVE vfloat narrow_doubles(const double *x, const double *origin, double scale) {
@@ -194,6 +218,27 @@ PRIMITIVE quad sum_quads(vfloat v) {
     for (int i = 1; i < QUADS; i++) parts[0] += parts[i];
     return parts[0];
 }
+
+/* Fold the quads of a vector of integers into one, place by place. */
+typedef int32_t int_quad __attribute__((vector_size(16)));
+#define FOLD_TWO(op, v) _mm_##op(_mm256_castsi256_si128(v), _mm256_extracti128_si256(v, 1))
+#if VECTOR_BYTES == 64
+#define LOW_HALF(v) _mm512_castsi512_si256(v)
+#define HIGH_HALF(v) _mm512_extracti64x4_epi64(v, 1)
+#define FOLD_QUADS(op, v) \
+    (int_quad) FOLD_TWO(op, _mm256_##op(LOW_HALF((X86_INT)v), HIGH_HALF((X86_INT)v)))
+#elif VECTOR_BYTES == 32
+#define FOLD_QUADS(op, v) (int_quad) FOLD_TWO(op, (X86_INT)v)
+#else
+#define FOLD_QUADS(op, v) v
+#endif
+PRIMITIVE quad least_quads(vint v) { return (quad)FOLD_QUADS(min_epi32, v); }
+PRIMITIVE int32_t sum_ints(vint v) {
+    int_quad q = FOLD_QUADS(add_epi32, v);
+    q += (int_quad){q[2], q[3], q[0], q[1]};
+    return (q + (int_quad){q[1], q[0], q[3], q[2]})[0];
+}
+
 PRIMITIVE vfloat join_quads(const quad *q) {
 #if VECTOR_BYTES == 64
     __m256 low = _mm256_set_m128(q[1], q[0]), high = _mm256_set_m128(q[3], q[2]);

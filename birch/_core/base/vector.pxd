@@ -1,5 +1,7 @@
 # Cython takes the vector types for scalars, so arithmetic on them passes through to C.
-from libc.stdint cimport int32_t, uint64_t
+from libc.stdint cimport int32_t, int8_t, uint64_t
+
+from birch._core.base.runtime cimport CACHE_LINE
 
 cdef extern from "vector.h" nogil:
     enum:
@@ -20,6 +22,7 @@ cdef extern from "vector.h" nogil:
     void store_floats(float*, vfloat)
     void store_doubles(double*, vdouble)
     void store_ints(int32_t*, vint)
+    void store_bytes(int8_t*, vint)
     vfloat spread_float(float)
     vdouble spread_double(double)
     vint spread_int(int32_t)
@@ -48,6 +51,7 @@ cdef extern from "vector.h" nogil:
     vint add_byte_products(vint sums, vint unsigned_bytes, vint signed_bytes)
     float sum_floats(vfloat)
     double sum_doubles(vdouble)
+    int32_t sum_ints(vint)
     double least_double(vdouble)
     int32_t least_int(vint)
 
@@ -57,6 +61,7 @@ cdef extern from "vector.h" nogil:
     quad load_quad(const float*)
     void store_quad(float*, quad)
     quad sum_quads(vfloat)
+    quad least_quads(vint)
     vfloat join_quads(const quad*)
     vfloat even_lanes(vfloat, vfloat)  # in each quad, two of the first and two of the second
     vfloat odd_lanes(vfloat, vfloat)
@@ -68,6 +73,14 @@ cdef extern from "vector.h" nogil:
 ctypedef fused real:
     float
     double
+
+
+cdef inline void prefetch_span(const void* start, Py_ssize_t n_bytes) noexcept nogil:
+    cdef Py_ssize_t at = 0
+    while at < n_bytes:
+        prefetch(<const char*>start + at)
+        at += CACHE_LINE
+    prefetch(<const char*>start + n_bytes - 1)
 
 
 cdef inline vdouble load_reals(const real* values) noexcept nogil:

@@ -9,6 +9,7 @@ from birch._core.base.rows cimport Rows, contiguous_rows
 from birch._core.base.runtime cimport (
     BAD_ARGUMENT, BAD_VALUE, NO_MEMORY, OK, Status, allocate, release,
 )
+from birch._core.cluster.assign cimport assign_rows
 from birch._core.cluster.lloyd cimport Partition, deal_features, open_partition, regroup
 from birch._core.cluster.swaps cimport MOST_STEPS, improve_partition
 from birch._core.density.hdbscan cimport Branch, Fate, Hierarchy, find_dense_clusters
@@ -22,7 +23,6 @@ from birch._core.geometry.sphere cimport from_sphere, point_width, to_sphere
 from birch._core.geometry.tables cimport Points, measure_from, merge_features
 from birch._core.hierarchy.dendrogram cimport cut_dendrogram
 from birch._core.hierarchy.linkage cimport Leeway, Linkage, Merge, agglomerate, is_linkage
-from birch._core.search.assign cimport assign_rows
 from birch.capi cimport BIRCH_EXCESS_OF_MASS, BIRCH_LEAVES, birch_density, birch_status
 
 

@@ -9,9 +9,9 @@ from birch._core.base.runtime cimport (
     BAD_ARGUMENT, BAD_VALUE, NO_MEMORY, OK, Status, allocate, release,
 )
 from birch._core.geometry.counts cimport Group, centroid_of
+from birch._core.index.index cimport Index, clear_index, search_index
+from birch._core.index.targets cimport Query, Targets
 from birch._core.nodes.pages cimport numbered_entry
-from birch._core.search.index cimport Index, clear_index, search_index
-from birch._core.search.targets cimport Query, Targets
 from birch._core.tree.drafts cimport Draft, release_draft
 from birch._core.tree.lookup cimport entries_as_targets
 from birch._core.tree.phases cimport close_journal, draft_waiting, insert_rows

@@ -11,6 +11,7 @@ from libc.math cimport sqrt
 
 from birch._core.base.rows cimport contiguous_rows, rows_from
 from birch._core.base.runtime cimport Status, available_threads, raise_for, threads_for
+from birch._core.cluster.assign cimport assign_rows
 from birch._core.geometry.features cimport MEAN, Shape, shape_of, squared_diameter
 from birch._core.geometry.grouping cimport (
     add_features_to_groups, add_rows_to_groups, squares_to_own_centres,
@@ -27,7 +28,6 @@ from birch._core.geometry.sphere cimport (
     from_sphere, length_of_square, point_width, square_of_length, to_sphere,
 )
 from birch._core.geometry.tables cimport Points, squares_between
-from birch._core.search.assign cimport assign_rows
 
 
 cdef enum:

@@ -10,12 +10,13 @@ from libc.stdint cimport int32_t
 from birch._core.base.rows cimport Rows
 from birch._core.base.runtime cimport Status, Watch, raise_for
 from birch._core.bindings.py_arrays cimport require, view_points, view_rows
-from birch._core.search.index cimport Index, clear_index, expect_rows, fewest_indexed, search_index
-from birch._core.search.targets cimport Query, Targets, targets_of
+from birch._core.cluster.assign cimport goes_by_index
+from birch._core.index.index cimport Index, clear_index, expect_rows, search_index
+from birch._core.index.targets cimport Query, Targets, targets_of
 
 
-def repays_index(points):
-    return len(points) >= fewest_indexed(points.shape[1])
+def repays_index(points, Py_ssize_t n_rows):
+    return goes_by_index(n_rows, len(points), points.shape[1])
 
 
 cdef class PointIndex:

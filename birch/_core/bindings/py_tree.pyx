@@ -10,12 +10,12 @@ from birch._core.base.rows cimport Rows, rows_from, weight_at
 from birch._core.base.runtime cimport BAD_OPTION, Status, Watch, raise_for
 from birch._core.bindings.py_arrays cimport require, view_rows
 from birch._core.geometry.boundary cimport Entries, Entry, copy_entries
+from birch._core.index.targets cimport Query
 from birch._core.nodes.options cimport AUTO, DEFAULT_SUBCLUSTERS, MESSAGE_BYTES, Options
 from birch._core.nodes.pages cimport (
     Page, PageId, Pages, copy_leaf_entries, entries_of, height_of, list_nodes, page_at,
     restore_nodes, tag_at, total_weight,
 )
-from birch._core.search.targets cimport Query
 from birch._core.tree.drafts cimport release_draft
 from birch._core.tree.numbered cimport copy_by_number, search_by_number
 from birch._core.tree.phases cimport (

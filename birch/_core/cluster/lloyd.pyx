@@ -5,11 +5,11 @@ from libc.string cimport memcpy, memset
 from birch._core.base.ranks cimport index_of_most
 from birch._core.base.rows cimport rows_from
 from birch._core.base.runtime cimport INTERRUPTED, NO_MEMORY, OK, allocate, interrupted, release
+from birch._core.cluster.assign cimport assign_rows
 from birch._core.geometry.features cimport MEAN, SSE, WEIGHT, copy_features, squared_distance
 from birch._core.geometry.grouping cimport (
     add_features_to_groups, add_rows_to_groups, squares_to_own_centres,
 )
-from birch._core.search.assign cimport assign_rows
 
 
 cdef enum:

@@ -19,16 +19,16 @@ from birch._core.base.vector cimport (
     spread_float, spread_int, store_floats, vfloat, vint,
 )
 from birch._core.geometry.features cimport square_to_row
-from birch._core.search.cells cimport (
+from birch._core.index.cells cimport (
     Cells, Filing, fill_cells, find_homes, release_cells, shared_grid, shares_grid,
 )
-from birch._core.search.frame cimport Frame, fit_frame, place_in_frame, release_frame, rounding_of
-from birch._core.search.grids cimport (
+from birch._core.index.frame cimport Frame, fit_frame, place_in_frame, release_frame, rounding_of
+from birch._core.index.grids cimport (
     Grid, Sight, add_products, add_words, encode, excess_of, head_words, n_words, panel_words,
     values_of, view_on_grid,
 )
-from birch._core.search.panels cimport PANEL, PANEL_ROWS, PANEL_VECTORS
-from birch._core.search.targets cimport Targets, spread_over, targets_of
+from birch._core.index.panels cimport PANEL, PANEL_ROWS, PANEL_VECTORS
+from birch._core.index.targets cimport Targets, spread_over, targets_of
 
 
 cdef enum:

@@ -7,7 +7,7 @@
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 
-from birch._core.base.rows cimport Rows
+from birch._core.base.rows cimport Codes, Rows
 from birch._core.base.store cimport Store
 from birch._core.geometry.kinds cimport Absorption, Covariance, Distance, Metric
 
@@ -62,6 +62,7 @@ cdef struct Geometry:
     bint are_bits  # rows are words of bits, for which routing is so unsure that each asks the index
     int32_t most_grouped  # rows of a round that no entry takes, and that are compared together
     Py_ssize_t blob_offset  # bytes into an entry, where it may point to a blob; 0 if none does
+    Py_ssize_t code_words  # that stand for a row in a round's searches; 0 if rows are never coded
     Store* store  # for the blobs; each tree has its own
 
     # The scratch for choosing among n_choices entries, and for pairing n_paired.
@@ -75,7 +76,13 @@ cdef struct Geometry:
     void (*set_to_row)(const Geometry*, Entry* entry, const Rows*, Py_ssize_t row) noexcept nogil
     # View entries as weighted rows, which lie at their centres.
     Rows (*as_rows)(const Geometry*, Entries, double* weights) noexcept nogil
-    # Set choices[i] to the entry that is closest to row order[i].
+    # Fit codes to some rows, and return whether they are fine enough for entries of this reach.
+    bint (*plan_codes)(
+        Codes*, const Rows*, const int32_t* order, Py_ssize_t n_rows, double squared_reach
+    ) noexcept nogil
+    # Write the words of some rows that have codes.
+    void (*encode)(const Rows*, const int32_t* order, Py_ssize_t n_rows) noexcept nogil
+    # Set choices[i] to the entry that is closest to row order[i], or by its codes about as close.
     void (*choose)(
         const Geometry*, Distance, Entries, const Rows*, const int32_t* order, Py_ssize_t n_rows,
         int32_t* choices, void* scratch,

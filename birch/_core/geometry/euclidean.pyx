@@ -5,7 +5,7 @@ from libc.stdint cimport INT32_MAX, int32_t
 
 from birch._core.base.ranks cimport index_of_least
 from birch._core.base.rows cimport Rows, row_at, rows_of_doubles, weight_at
-from birch._core.base.vector cimport real
+from birch._core.base.vector cimport prefetch_span, real
 from birch._core.geometry.boundary cimport Batch, Bounds, Entries, Entry, Partners, Span, nth_entry
 from birch._core.geometry.features cimport (
     MEAN, SSE, WEIGHT, Shape, add_feature, add_row, manhattan_distance, separation, set_to_row,
@@ -22,6 +22,7 @@ from birch._core.geometry.tables cimport Points, measure_from, total_of
 
 cdef enum:
     NARROW = 3  # features, up to which a distance costs less than a branch
+    BYTES_AHEAD = 2048  # of rows that a search by codes has not brought into the cache
     WIDE = 8  # features, from which a row is often routed past its nearest entry
 
 cdef double RANGE_MARGIN = 1 + 1e-9  # an index rounds otherwise than the criterion does
@@ -102,7 +103,10 @@ cdef inline int32_t absorb_batch(
     cdef double q, weight
     cdef int32_t i, n_deferred = 0
     cdef bint is_admitted
+    cdef Py_ssize_t lead = BYTES_AHEAD // rows.stride + 1
     for i in range(batch.count):
+        if shape.n_features > NARROW and rows.codes != NULL and i + lead < batch.count:
+            prefetch_span(row_at(&rows, batch.order[i + lead]), rows.stride)
         x, weight = <const real*>row_at(&rows, batch.order[i]), weight_at(&rows, batch.order[i])
         entry = entries + batch.choices[i] * shape.width
         q = squared_distance(x, entry + MEAN, shape.n_features)

@@ -119,7 +119,7 @@ cdef double squared_range(
 
 cdef Rows as_rows(const Geometry* geometry, Entries entries, double* weights) noexcept nogil:
     cdef const char* first = entries.first + geometry.centre_offset
-    return Rows(first, geometry.entry_bytes, geometry.n_features, False, NULL)
+    return Rows(first, geometry.entry_bytes, geometry.n_features, False, NULL, NULL)
 
 
 cdef void total(const Geometry* geometry, Entry* out, Entries entries) noexcept nogil:

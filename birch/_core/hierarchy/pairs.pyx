@@ -15,8 +15,8 @@ from birch._core.base.runtime cimport INTERRUPTED, NO_MEMORY, OK, allocate, inte
 from birch._core.geometry.features cimport MEAN, SSE, WEIGHT, squared_distance
 from birch._core.hierarchy.merges cimport AVERAGE, COMPLETE, SINGLE, WARD, ward_factor
 from birch._core.hierarchy.regions cimport Ranked, divide_into_regions, sort_ranked
-from birch._core.search.index cimport Index, clear_index, search_index
-from birch._core.search.targets cimport Query, Targets, spread_over
+from birch._core.index.index cimport Index, clear_index, search_index
+from birch._core.index.targets cimport Query, Targets, spread_over
 
 
 cdef enum:

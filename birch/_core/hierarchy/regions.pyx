@@ -6,7 +6,7 @@ from libc.string cimport memset
 from birch._core.base.runtime cimport INTERRUPTED, NO_MEMORY, OK, allocate, interrupted, release
 from birch._core.geometry.features cimport MEAN, WEIGHT, add_row, squared_distance
 from birch._core.geometry.kinds cimport SPHERICAL
-from birch._core.search.targets cimport spread_over
+from birch._core.index.targets cimport spread_over
 
 
 cdef enum:

@@ -9,6 +9,7 @@ cdef enum:
     AUTO = BIRCH_AUTO  # an option left to its default
     MESSAGE_BYTES = BIRCH_MESSAGE_SIZE
     DEFAULT_SUBCLUSTERS = 2048  # as many as phase 3, which is quadratic, takes in milliseconds
+    MOST_BLOCK_ROWS = 16384
     PAGE_HEADER = 32  # bytes
     FEWEST_ENTRIES = 3  # in a node; with two, equidistant rows make a chain
     MOST_ENTRIES = 1024  # in a node; a split compares all pairs

@@ -31,7 +31,6 @@ cdef enum:
     PAGES_IN_SMALL_BUDGET = 32  # a small budget does more with many small pages
 
     # A block should stay in cache, yet bring each leaf enough rows to fill its vectors.
-    MOST_BLOCK_ROWS = 16384
     AMPLE_BLOCK_ROWS = 4096
     CACHED_BLOCK_BYTES = 1 << 22
     MOST_BLOCK_BYTES = 1 << 25  # bounds the buffer of waiting rows

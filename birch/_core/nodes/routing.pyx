@@ -122,6 +122,8 @@ cdef const int32_t* route_task(
 ) noexcept nogil:
     """Leave the runs' leaves and lengths side by side, since another thread will read them."""
     cdef int32_t at = task * size, stop = min(at + size, n_rows), run = at
+    if rows.codes != NULL:
+        pages.geometry.encode(rows, routes.order + at, stop - at)
     cdef const int32_t* routed = route(pages, rows, routes, at, stop - at, scratch)
     while at < stop:
         routes.nodes[run], routes.lengths[run] = routes.nodes[at], routes.lengths[at]

@@ -2,6 +2,7 @@
 # Whatever grows with B is here, since a host's threads may have stacks of only 128 KiB.
 from libc.stdint cimport int32_t, uintptr_t
 
+from birch._core.base.rows cimport Codes
 from birch._core.base.runtime cimport Status, Watch
 from birch._core.geometry.boundary cimport Entry, Partners
 from birch._core.nodes.pages cimport PageId, Pages
@@ -52,6 +53,7 @@ cdef struct Workspace:
     Routes routes  # its `order` is the queue of rows still to go in
     int32_t* visitors  # row numbers, visit by visit
     Visit* visits
+    Codes codes
 
 cdef void* carve(uintptr_t* position, Py_ssize_t count, Py_ssize_t size) noexcept nogil
 cdef int32_t* carve_ints(uintptr_t* position, Py_ssize_t count) noexcept nogil

@@ -53,6 +53,9 @@ cdef uintptr_t lay_out(Workspace* work, const Pages* pages, int32_t block_rows) 
     work.routes = carve_routes(&at, block_rows)
     work.visitors = carve_ints(&at, block_rows)
     work.visits = <Visit*>carve(&at, block_rows, sizeof(Visit))
+    if pages.geometry.code_words:
+        work.codes.origin = <double*>carve(&at, 2, pages.geometry.row_bytes)
+        work.codes.words = carve_ints(&at, block_rows * pages.geometry.code_words)
     return at
 
 

@@ -1,1 +1,1 @@
-"""The nearest of a set of candidates."""
+"""The nearest of a few candidates, such as the entries of a node."""

@@ -14,6 +14,7 @@ from birch._core.base.runtime cimport BAD_VALUE, INTERRUPTED, OK, interrupted, t
 from birch._core.geometry.boundary cimport Entries, Geometry, nth_entry, work_per_entry
 from birch._core.geometry.kinds cimport BALANCED, D0
 from birch._core.nodes.leaves cimport Round, visit_leaf
+from birch._core.nodes.options cimport MOST_BLOCK_ROWS
 from birch._core.nodes.pages cimport (
     Pages, height_of, mark_stale, page_at, refresh_stale, reserve_pages, total_of_node,
 )
@@ -26,24 +27,28 @@ from birch._core.tree.threshold cimport bounds_for
 
 
 cdef enum:
-    STRIDE = 32
-    STRIDED_ROWS = 16384  # a full block; in fewer, strides gain little and loosen the summary
+    FEWEST_CODED_ROWS = 256  # in a round; fewer do not repay the fitting of their codes
+    STRIDE = 32  # only in a full block; in fewer rows, strides gain little and loosen the summary
     ORDER_TRIALS = 40
     SORTED_TRIALS = 35  # which shuffled rows reach less than once in a million blocks
 
 
 cdef int32_t absorb_round(
-    Tree* tree, const Rows* rows, int32_t start, int32_t n_rows, Workspace* work
+    Tree* tree, Rows rows, int32_t start, int32_t n_rows, Workspace* work
 ) noexcept nogil:
     """Take a stretch of the queue to the leaves; return the number of visits."""
     cdef Pages* pages = &tree.pages
+    if pages.geometry.code_words and n_rows >= FEWEST_CODED_ROWS and pages.geometry.plan_codes(
+        &work.codes, &rows, work.routes.order + start, n_rows, tree.threshold.squared_reach
+    ):
+        rows.codes = &work.codes
     cdef double round_work = n_rows * work_per_row(pages) * (height_of(pages) + 1) / 2
     cdef int n_threads = threads_for(round_work, work.n_threads)
     cdef Round round = Round(
-        rows=rows, visitors=work.visitors, bounds=bounds_for(&tree.threshold, pages),
+        rows=&rows, visitors=work.visitors, bounds=bounds_for(&tree.threshold, pages),
         may_grow=may_add_entries(tree), planned_rows=tree.schedule.round_rows,
     )
-    cdef int32_t n_visits = route_round(pages, rows, start, n_rows, n_threads, work), index
+    cdef int32_t n_visits = route_round(pages, &rows, start, n_rows, n_threads, work), index
     if n_threads == 1:  # as in route_round
         for index in range(n_visits):
             visit_leaf(pages, &round, work.visits + index, work.scratch)
@@ -107,7 +112,7 @@ cdef Status run_round(
     cdef double most_rows = INFINITY
     if geometry.is_wide:
         total_of_node(pages, pages.root, work.entry)
-    cdef int32_t n_visits = absorb_round(tree, rows, done[0], n_rows, work)
+    cdef int32_t n_visits = absorb_round(tree, rows[0], done[0], n_rows, work)
     if geometry.is_wide:
         total_of_node(pages, pages.root, work.pool)
         most_rows = note_drift(
@@ -150,9 +155,9 @@ cdef void line_up(Tree* tree, const Rows* rows, int32_t n_rows, Workspace* work)
     """
     cdef const Geometry* geometry = &tree.pages.geometry
     cdef int32_t* order = work.routes.order
-    cdef int32_t n_strides = STRIDED_ROWS // STRIDE, first, i
+    cdef int32_t n_strides = MOST_BLOCK_ROWS // STRIDE, first, i
     cdef bint may_stride = geometry.absorption == BALANCED and not geometry.is_wide
-    if may_stride and n_rows == STRIDED_ROWS and looks_sorted(geometry, rows, n_rows, work):
+    if may_stride and n_rows == MOST_BLOCK_ROWS and looks_sorted(geometry, rows, n_rows, work):
         for first in range(STRIDE):
             for i in range(n_strides):
                 order[first * n_strides + i] = first + i * STRIDE

@@ -3,8 +3,8 @@ from libc.stdint cimport int32_t
 from birch._core.base.rows cimport Rows
 from birch._core.base.runtime cimport Status
 from birch._core.geometry.boundary cimport Entry
+from birch._core.index.targets cimport Targets
 from birch._core.nodes.workspace cimport Workspace
-from birch._core.search.targets cimport Targets
 from birch._core.tree.tree cimport Tree
 
 

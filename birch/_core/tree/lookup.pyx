@@ -4,9 +4,9 @@ from libc.math cimport INFINITY
 
 from birch._core.base.rows cimport weight_at
 from birch._core.geometry.boundary cimport Geometry, Span, just
+from birch._core.index.index cimport clear_index, note_move, search_index
+from birch._core.index.targets cimport Query
 from birch._core.nodes.pages cimport numbered_entry
-from birch._core.search.index cimport clear_index, note_move, search_index
-from birch._core.search.targets cimport Query
 from birch._core.tree.threshold cimport bounds_for
 
 

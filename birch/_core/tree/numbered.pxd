@@ -3,8 +3,8 @@ from libc.stdint cimport int32_t
 from birch._core.base.rows cimport Rows
 from birch._core.base.runtime cimport Status, Watch
 from birch._core.geometry.boundary cimport Entries, Entry
+from birch._core.index.targets cimport Query
 from birch._core.nodes.workspace cimport Workspace
-from birch._core.search.targets cimport Query
 from birch._core.tree.drafts cimport Draft
 from birch._core.tree.tree cimport Tree
 

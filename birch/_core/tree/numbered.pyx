@@ -8,6 +8,8 @@ from birch._core.base.runtime cimport NO_MEMORY, OK, allocate, release, threads_
 from birch._core.geometry.boundary cimport (
     Bounds, Geometry, copy_entries, just, nth_entry, work_per_entry,
 )
+from birch._core.index.index cimport expect_rows, note_move, search_index
+from birch._core.index.targets cimport Targets
 from birch._core.nodes.leaves cimport absorb_entry, add_entry
 from birch._core.nodes.pages cimport (
     NO_PAGE, Page, PageId, Pages, append_entry, entry_for, height_of, leaf_of_number, mark_stale,
@@ -16,8 +18,6 @@ from birch._core.nodes.pages cimport (
 )
 from birch._core.nodes.routing cimport closest_leaf
 from birch._core.nodes.workspace cimport Visit
-from birch._core.search.index cimport expect_rows, note_move, search_index
-from birch._core.search.targets cimport Targets
 from birch._core.tree.budget cimport keep_to_budget
 from birch._core.tree.drafts cimport UNUSED, make_draft
 from birch._core.tree.journal cimport note_joined

@@ -2,9 +2,9 @@ from libc.stdint cimport int64_t
 
 from birch._core.base.runtime cimport Status
 from birch._core.geometry.boundary cimport Entries, Entry, Span
+from birch._core.index.index cimport Index
 from birch._core.nodes.options cimport Budget, Options
 from birch._core.nodes.pages cimport Pages
-from birch._core.search.index cimport Index
 from birch._core.tree.schedule cimport Schedule
 from birch._core.tree.threshold cimport Threshold
 

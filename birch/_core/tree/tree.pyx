@@ -8,13 +8,13 @@ from birch._core.base.rows cimport Rows
 from birch._core.base.runtime cimport CACHE_LINE, NO_MEMORY, OK, allocate, release
 from birch._core.base.store cimport close_store
 from birch._core.geometry.boundary cimport Geometry, Span, copy_entries, nth_entry
+from birch._core.index.index cimport Index, clear_index
 from birch._core.nodes.blobs cimport own_blobs
 from birch._core.nodes.options cimport Plan, make_plan, outlier_plan
 from birch._core.nodes.pages cimport (
     NO_PAGE, Page, PageId, capacity_of, children_of, close_pages, copy_pages, entries_of, entry_at,
     numbered_entry, open_pages, page_at, tags_of, total_of_node,
 )
-from birch._core.search.index cimport Index, clear_index
 from birch._core.tree.schedule cimport copy_waiting, first_schedule, waiting_bytes, waiting_rows
 
 

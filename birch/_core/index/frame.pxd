@@ -3,7 +3,7 @@ from libc.math cimport sqrt
 
 from birch._core.base.runtime cimport Status
 from birch._core.base.vector cimport real
-from birch._core.search.targets cimport Targets
+from birch._core.index.targets cimport Targets
 
 
 cdef enum:

@@ -15,11 +15,11 @@ from birch._core.base.ranks cimport value_of_rank
 from birch._core.base.runtime cimport (
     NO_MEMORY, OK, allocate, available_threads, reallocate, release,
 )
-from birch._core.search.cells cimport Cells, Filing, fill_cells, release_cells
-from birch._core.search.columns cimport release_columns, renew_columns, search_columns
-from birch._core.search.exhaustive cimport try_every_target
-from birch._core.search.frame cimport FEWEST_PROJECTED, fit_frame, release_frame
-from birch._core.search.probe cimport probe_cells
+from birch._core.index.cells cimport Cells, Filing, fill_cells, release_cells
+from birch._core.index.columns cimport release_columns, renew_columns, search_columns
+from birch._core.index.exhaustive cimport try_every_target
+from birch._core.index.frame cimport FEWEST_PROJECTED, fit_frame, release_frame
+from birch._core.index.probe cimport probe_cells
 
 
 cdef enum:

@@ -1,5 +1,5 @@
 from birch._core.base.runtime cimport Status, Watch
-from birch._core.search.targets cimport Query, Targets
+from birch._core.index.targets cimport Query, Targets
 
 
 cdef enum:

@@ -4,8 +4,8 @@ from libc.math cimport hypot
 
 from birch._core.base.ranks cimport value_of_rank
 from birch._core.base.vector cimport float_of_word
-from birch._core.search.frame cimport key_radius
-from birch._core.search.targets cimport spread_over
+from birch._core.index.frame cimport key_radius
+from birch._core.index.targets cimport spread_over
 
 
 cdef enum:

@@ -12,10 +12,10 @@ from birch._core.base.vector cimport (
     CODE_LIMIT, FLOAT_LANES, bits_of, floats_of, fma_floats, least_int, less_ints, load_floats,
     lowest_bit, min_ints, sign_bits, spread_float, spread_int, store_floats, vfloat, vint,
 )
-from birch._core.search.frame cimport cell_width, place_in_frame, project, rounding_of
-from birch._core.search.grids cimport Members, fit_grid, key_of, panel_words, write_panels
-from birch._core.search.panels cimport PANEL, PANEL_ROWS, n_panels
-from birch._core.search.targets cimport load_target, spread_over
+from birch._core.index.frame cimport cell_width, place_in_frame, project, rounding_of
+from birch._core.index.grids cimport Members, fit_grid, key_of, panel_words, write_panels
+from birch._core.index.panels cimport PANEL, PANEL_ROWS, n_panels
+from birch._core.index.targets cimport load_target, spread_over
 
 
 cdef enum:

@@ -1,7 +1,7 @@
 from libc.stdint cimport int32_t
 
 from birch._core.base.runtime cimport Status, Watch
-from birch._core.search.targets cimport Query, Targets
+from birch._core.index.targets cimport Query, Targets
 
 
 cdef Status try_every_target(

@@ -13,8 +13,8 @@ from birch._core.base.runtime cimport NO_MEMORY, OK, allocate, release, threads_
 from birch._core.base.vector cimport FLOAT_LANES, spread_float, store_floats, vfloat
 from birch._core.geometry.features cimport squared_distance
 from birch._core.geometry.sphere cimport dot_product
-from birch._core.search.panels cimport PANEL, PANEL_ROWS, PANEL_VECTORS, add_dots, n_panels
-from birch._core.search.targets cimport load_target, spread_over
+from birch._core.index.panels cimport PANEL, PANEL_ROWS, PANEL_VECTORS, add_dots, n_panels
+from birch._core.index.targets cimport load_target, spread_over
 
 
 cdef enum:

@@ -21,7 +21,7 @@ from birch._core.base.vector cimport (
     FLOAT_LANES, any_bits, load_ints, lowest_bit, majority, prefetch, spread_int, store_ints, vint,
 )
 from birch._core.geometry.counts cimport WORD_BITS, count_common, group_of, tanimoto_distance
-from birch._core.search.targets cimport consider, load_target, row_of
+from birch._core.index.targets cimport consider, load_target, row_of
 
 
 cdef enum:

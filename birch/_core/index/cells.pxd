@@ -1,9 +1,9 @@
 from libc.stdint cimport int32_t
 
 from birch._core.base.runtime cimport Status, Watch
-from birch._core.search.frame cimport Frame
-from birch._core.search.grids cimport Grid
-from birch._core.search.targets cimport Targets
+from birch._core.index.frame cimport Frame
+from birch._core.index.grids cimport Grid
+from birch._core.index.targets cimport Targets
 
 
 cdef enum:

@@ -1,10 +1,10 @@
 from libc.stdint cimport int32_t, uint8_t
 
 from birch._core.base.runtime cimport Status, Watch
-from birch._core.search.cells cimport Cells
-from birch._core.search.columns cimport STALE, Columns
-from birch._core.search.frame cimport Frame
-from birch._core.search.targets cimport Query, Targets
+from birch._core.index.cells cimport Cells
+from birch._core.index.columns cimport STALE, Columns
+from birch._core.index.frame cimport Frame
+from birch._core.index.targets cimport Query, Targets
 
 
 cdef enum:

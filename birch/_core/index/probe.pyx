@@ -18,14 +18,14 @@ from birch._core.base.vector cimport (
     min_ints, prefetch, select_ints, sign_bits, spread_float, spread_int, store_floats, store_ints,
     vfloat, vint,
 )
-from birch._core.search.cells cimport MOST_CELLS, find_homes, shared_grid, shares_grid
-from birch._core.search.frame cimport MOST_STAGES, key_radius, place_in_frame, project, rounding_of
-from birch._core.search.grids cimport (
+from birch._core.index.cells cimport MOST_CELLS, find_homes, shared_grid, shares_grid
+from birch._core.index.frame cimport MOST_STAGES, key_radius, place_in_frame, project, rounding_of
+from birch._core.index.grids cimport (
     Grid, Sight, add_products, add_words, encode, far_word, head_words, less_limit, n_words,
     panel_words, view_on_grid, words_through,
 )
-from birch._core.search.panels cimport PANEL, PANEL_ROWS, PANEL_VECTORS
-from birch._core.search.targets cimport consider, load_target, row_of, square_to
+from birch._core.index.panels cimport PANEL, PANEL_ROWS, PANEL_VECTORS
+from birch._core.index.targets cimport consider, load_target, row_of, square_to
 
 
 cdef enum:

@@ -6,9 +6,9 @@ from libc.string cimport memcpy
 from birch._core.base.runtime cimport (
     INTERRUPTED, NO_MEMORY, OK, allocate, interrupted, release, threads_for,
 )
+from birch._core.index.targets cimport consider, load_target, square_to
 from birch._core.search.keys cimport Candidates
 from birch._core.search.nearest cimport find_nearest, key_floats
-from birch._core.search.targets cimport consider, load_target, square_to
 
 
 cdef enum:

@@ -15,8 +15,9 @@ from birch._core.base.vector cimport (
     fma_floats, ints_to_floats, load_floats, load_ints, max_ints, spread_float, spread_int,
     sum_floats, vfloat, vint, word_of_float,
 )
-from birch._core.search.frame cimport MOST_STAGES, Frame, axes_through, rounding_of
-from birch._core.search.panels cimport PANEL, PANEL_VECTORS
+from birch._core.index.frame cimport MOST_STAGES, Frame, axes_through, rounding_of
+from birch._core.index.panels cimport PANEL, PANEL_VECTORS
+from birch._core.search.codes cimport facing_codes
 
 
 cdef enum:
@@ -126,10 +127,7 @@ cdef inline void view_on_grid(
 
 cdef inline int32_t facing_word(int32_t word, bint is_coded) noexcept nogil:
     """Return a word as a panel holds it: negated and, if coded, raised to unsigned bytes."""
-    cdef unsigned ones = 0x01010101, signs = ones << 7
-    if is_coded:  # with its sign bit flipped a code is raised by 128, so no byte borrows
-        return <int32_t>((128 + CODE_LIMIT) * ones - (<unsigned>word ^ signs))
-    return word_of_float(-float_of_word(word))
+    return facing_codes(word) if is_coded else word_of_float(-float_of_word(word))
 
 
 cdef inline int32_t far_word(bint is_coded) noexcept nogil:
