@@ -63,14 +63,16 @@ def test_the_tree_depends_on_the_rows_alone(rng, d, is_weighted):
     assert fingerprint(parts) == fingerprint(whole)
 
 
-@pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("core_width", [1, 1e-2, 1e-4])
-def test_the_summary_is_as_tight_as_without_codes_even_in_a_dense_core(core_width, seed):
-    X, y = blobs(30_000, 48, 6, seed, spread=2)
-    X[y < 3] *= core_width
-    coded, plain = (tree_of(rows).subclusters() for rows in (X, X + BEYOND_FLOAT32))
-    assert coded.sse.sum() < 1.03 * plain.sse.sum()
-    assert coded.weights.max() < len(X) / 15
+def test_the_summary_is_as_tight_as_without_codes_even_in_a_dense_core(core_width):
+    ratios = []  # one says little, since the last rebuild may have come at another time
+    for seed in range(6):
+        X, y = blobs(30_000, 48, 6, seed, spread=2)
+        X[y < 3] *= core_width
+        coded, plain = (tree_of(rows).subclusters() for rows in (X, X + BEYOND_FLOAT32))
+        ratios.append(coded.sse.sum() / plain.sse.sum())
+        assert coded.weights.max() < len(X) / 15
+    assert np.mean(ratios) < 1.025
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -1e200])

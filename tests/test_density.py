@@ -9,6 +9,7 @@ import pytest
 from helpers import blobs, each_failure, tree_of
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.cluster.hierarchy import is_valid_linkage, linkage
+from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist, squareform
 from sklearn.cluster import DBSCAN, HDBSCAN
 from sklearn.datasets import make_circles, make_moons
@@ -246,6 +247,7 @@ def test_every_way_in_and_out():
         {"cluster_selection_method": "best"},
         {"cluster_selection_epsilon": -1},
         {"allow_single_cluster": "yes"},
+        {"refine_passes": -1},
     ],
     ids=str,
 )
@@ -284,3 +286,43 @@ def test_a_short_stream_is_clustered_from_no_more_subclusters_than_it_needs(seed
 def test_a_stream_outgrows_the_noise_of_its_first_rows(seed):
     X, y = make_moons(70_000, noise=0.05, random_state=seed)
     assert ari(y, birch.BirchHDBSCAN(500).partial_fit(X).labels_) > 0.99
+
+
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_small_cores_are_judged_by_the_rows_nearest_to_each_subcluster(rng, is_weighted):
+    X, y = shapes(40_000, 0)
+    weights = rng.uniform(0.5, 2, len(X)) if is_weighted else np.ones(len(X))
+    model = BirchHDBSCAN(500, min_samples=10).fit(X, sample_weight=weights)
+    owners = KDTree(model.tree_.subclusters().means).query(X)[1]
+    owners = np.unique(owners, return_inverse=True)[1]
+    expected = birch.ClusterFeatures.from_points(X, weights).grouped(owners)
+    for name in "weights", "means", "sse":
+        assert_allclose(getattr(model.subclusters_, name), getattr(expected, name), atol=1e-9)
+    assert_array_equal(model.labels_, model.predict(X))
+    assert_finds(y, model.labels_)
+
+
+def test_rows_are_read_again_only_if_they_can_be():
+    X = shapes(40_000, 1)[0]
+
+    def merges(batches, **options):
+        return (
+            BirchHDBSCAN(500, min_samples=10, max_subclusters=4096, **options)
+            .fit_batches(batches)
+            .linkage_matrix_
+        )
+
+    assert_array_equal(merges(iter([X])), merges([X], refine_passes=1))
+    assert_array_equal(merges(np.split(X, 7)), merges([X], refine_passes=2))
+    assert not np.array_equal(merges([X]), merges([X], refine_passes=1))
+    for options in {"half_life": 30_000}, {"outlier_weight_ratio": 0.2}:
+        assert_array_equal(merges([X], **options), merges(iter([X]), **options))
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "geographic"])
+def test_a_stream_goes_on_from_recounted_subclusters(metric):
+    X = shapes(60_000, 2)[0]
+    model = BirchHDBSCAN(500, min_samples=10, metric=metric).fit(X[:50_000])
+    before = model.predict(X)
+    for batch in np.split(X[50_000:55_000], 10):
+        assert np.mean(model.partial_fit(batch).predict(X) != before) < 0.01

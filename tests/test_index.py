@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import blobs
+from helpers import blobs, each_failure
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
@@ -58,3 +58,31 @@ def test_points_and_rows_beyond_the_grid_of_codes_are_found(rng, d):
     X = points[:400] + rng.standard_t(1.5, size=(400, d)) * rng.choice([0.01, 1, 30], (400, 1))
     found, _ = PointIndex(points).nearest(X, 2, 10**9)
     assert_array_equal(found, cdist(X, points, "sqeuclidean").argmin(axis=1))
+
+
+@pytest.mark.parametrize("d", [1, 2, 3])
+@pytest.mark.parametrize("kind", POINTS)
+def test_many_narrow_rows_are_sifted_to_their_nearest_point(rng, kind, d):
+    points, X = np.split(rng.permutation(POINTS[kind](rng, 12_600, d)), [600])
+    squares = cdist(X, points, "sqeuclidean")
+    found, least = PointIndex(points).nearest(X, 2)
+    assert_allclose(least, squares.min(axis=1), rtol=1e-12)
+    assert_allclose(squares[np.arange(len(X)), found], least, rtol=1e-12)
+    few = np.concatenate([PointIndex(points).nearest(part, 1)[0] for part in np.split(X, 20)])
+    assert_array_equal(found, few)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("spread", [0, 1e-9, 1e-3, 1, 1e6])
+def test_sifting_where_all_points_are_about_as_far(rng, spread, dtype):
+    angles = rng.uniform(0, 2 * np.pi, 700)
+    points = np.c_[np.cos(angles), np.sin(angles)]
+    X = (spread * rng.normal(size=(5000, 2))).astype(dtype)
+    least = PointIndex(points).nearest(X, 2)[1]
+    assert_allclose(least, cdist(X, points, "sqeuclidean").min(axis=1), rtol=1e-12)
+
+
+def test_a_failed_allocation_in_sifting_is_a_memory_error(rng):
+    points, X = np.split(rng.normal(size=(3000, 2)), [300])
+    outcomes = each_failure(lambda: PointIndex(points), lambda index: index.nearest(X, 2))
+    assert {has_raised for _, has_raised in outcomes} == {True, False}

@@ -44,7 +44,7 @@ layers = {
   'search': {'portable': ['metrics'], 'vectorised': ['nearest', 'codes']},
   'index': {
     'portable': ['index'],
-    'vectorised': ['frame', 'grids', 'cells', 'probe', 'exhaustive', 'columns'],
+    'vectorised': ['frame', 'grids', 'cells', 'probe', 'exhaustive', 'sifting', 'columns'],
   },
   'nodes': {'portable': ['options', 'pages', 'blobs', 'workspace', 'routing', 'split', 'leaves']},
   'tree': {

@@ -31,6 +31,10 @@ class BirchHDBSCAN(PartitionEstimator[Density]):
         Clusters that part only below this length stay together.
     allow_single_cluster : bool, default=False
         Whether the densest rows of all the data may be the only cluster.
+    refine_passes : int or "auto", default="auto"
+        As for :class:`Birch`. Each pass but the last makes the subclusters anew, from the rows
+        nearest to them. "auto" takes one such pass if ``min_samples`` is under the weight of four
+        subclusters, and the rows can be read again.
     compute_labels, verbose
         See :class:`Birch`.
     metric, threshold, max_subclusters, memory_limit, page_size, branching_factor, distance, \
@@ -80,6 +84,7 @@ absorption, covariance, merge_refinement, delay_split, outlier_weight_ratio, hal
         cluster_selection_method: str = "eom",
         cluster_selection_epsilon: float = 0.0,
         allow_single_cluster: bool = False,
+        refine_passes: int | str = "auto",
         compute_labels: bool = True,
         metric: str = "euclidean",
         threshold: float | None = None,

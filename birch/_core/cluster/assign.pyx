@@ -20,6 +20,7 @@ from birch._core.base.vector cimport (
 from birch._core.geometry.features cimport square_to_row
 from birch._core.geometry.grouping cimport squares_to_own_centres
 from birch._core.index.index cimport Index, clear_index, expect_rows, fewest_indexed, search_index
+from birch._core.index.sifting cimport repays_sifting
 from birch._core.index.targets cimport Query, Targets, targets_of
 from birch._core.search.codes cimport (
     CODED_ROWS, UNSURE, Panels, Pieces, encode_tile, fit_codes, make_panels, may_code, panel_floats,
@@ -58,7 +59,8 @@ cdef bint repays_codes(Py_ssize_t n_rows, Py_ssize_t k, Py_ssize_t d) noexcept n
 
 
 cdef bint goes_by_index(Py_ssize_t n_rows, Py_ssize_t k, Py_ssize_t d) noexcept nogil:
-    return k >= fewest_indexed(d) and (k >= MOST_CODED_CENTRES or not repays_codes(n_rows, k, d))
+    cdef bint is_coded = k < MOST_CODED_CENTRES and repays_codes(n_rows, k, d)
+    return repays_sifting(n_rows, k, d) or (k >= fewest_indexed(d) and not is_coded)
 
 
 cdef inline double square_to_centre(

@@ -9,8 +9,9 @@ from birch._core.base.rows cimport row_at, weight_at
 from birch._core.base.runtime cimport available_threads, threads_for
 from birch._core.base.vector cimport real
 from birch._core.geometry.features cimport (
-    MEAN, WEIGHT, add_feature, add_row, set_to_row, squared_distance,
+    MEAN, WEIGHT, add_feature, add_row, set_to_row, shape_of, squared_distance,
 )
+from birch._core.geometry.kinds cimport SPHERICAL
 
 
 cdef enum:
@@ -50,7 +51,7 @@ cdef inline bint is_in_share(Py_ssize_t label, unsigned share, unsigned n_shares
     return label >= 0 and (n_shares == 1 or <unsigned>label % n_shares == share)
 
 
-cdef void add_share_of_rows(
+cdef inline void add_share_of_rows(
     double* groups, const Shape* shape, const Rows* rows, Py_ssize_t n_rows,
     const Py_ssize_t* labels, unsigned share, unsigned n_shares,
 ) noexcept nogil:
@@ -78,6 +79,10 @@ cdef void add_rows_to_groups(
     const Py_ssize_t* labels, int n_threads,
 ) noexcept nogil:
     cdef int share, n_shares = threads_for_groups(shape, n_rows, n_threads)
+    cdef Shape plane = shape_of(2, SPHERICAL)
+    if shape.width == plane.width and shape.n_features == 2:  # its loops cost more than arithmetic
+        add_share_of_rows(groups, &plane, rows, n_rows, labels, 0, 1)
+        return
     if n_shares == 1:
         add_share_of_rows(groups, shape, rows, n_rows, labels, 0, 1)
         return

@@ -3,11 +3,12 @@
 from cython.parallel cimport prange, threadid
 from libc.string cimport memcpy
 
+from birch._core.base.rows cimport Rows
 from birch._core.base.runtime cimport (
     INTERRUPTED, NO_MEMORY, OK, allocate, interrupted, release, threads_for,
 )
-from birch._core.index.targets cimport consider, load_target, square_to
-from birch._core.search.keys cimport Candidates
+from birch._core.geometry.features cimport square_to_row
+from birch._core.index.targets cimport consider, load_target
 from birch._core.search.nearest cimport find_nearest, key_floats
 
 
@@ -36,24 +37,52 @@ cdef Candidates load_group(
     return Candidates(buffer, d, count, NULL, False)
 
 
+cdef inline void consider_choices(
+    const Candidates* group, const int32_t* numbers, Query query, const int32_t* items,
+    const int32_t* order, const int32_t* choices, Py_ssize_t count, Py_ssize_t d,
+) noexcept nogil:
+    cdef Rows rows = query.rows[0]  # copies that no store can alias
+    cdef Py_ssize_t i
+    cdef double square
+    rows.n_features = d
+    for i in range(count):
+        square = square_to_row(group.means + choices[i] * group.stride, &rows, order[i])
+        consider(&query, items[i], numbers[choices[i]], square)
+
+
+cdef void try_group(
+    const Candidates* group, const int32_t* numbers, const Query* query, const int32_t* items,
+    Py_ssize_t n_items, float* keys,
+) noexcept nogil:
+    """Improve on some items' answers by some targets, whose numbers rise."""
+    cdef int32_t order[TASK_ROWS]
+    cdef int32_t choices[TASK_ROWS]
+    cdef Py_ssize_t d = query.rows.n_features, count, i
+    while n_items:
+        count = min(n_items, TASK_ROWS)
+        for i in range(count):
+            order[i] = query.order[items[i]] if query.order else items[i]
+        find_nearest(group, query.rows, order, count, choices, keys)
+        if d == 2:  # on the narrowest rows loops cost more than arithmetic
+            consider_choices(group, numbers, query[0], items, order, choices, count, 2)
+        else:
+            consider_choices(group, numbers, query[0], items, order, choices, count, d)
+        items, n_items = items + count, n_items - count
+
+
 cdef void run_task(
     const Targets* targets, const Query* query, const int32_t* items, Py_ssize_t n_items,
     Py_ssize_t group_size, double* buffer,
 ) noexcept nogil:
-    cdef int32_t order[TASK_ROWS]
-    cdef int32_t choices[TASK_ROWS]
+    cdef int32_t numbers[MOST_IN_GROUP]
     cdef float* keys = <float*>(buffer + group_size * targets.n_features)
     cdef Candidates group
     cdef Py_ssize_t first = 0, i
-    cdef double square
-    for i in range(n_items):
-        order[i] = query.order[items[i]] if query.order else items[i]
     while first < targets.count:
         group = load_group(targets, first, min(group_size, targets.count - first), buffer)
-        find_nearest(&group, query.rows, order, n_items, choices, keys)
-        for i in range(n_items):
-            square = square_to(query, items[i], group.means + choices[i] * group.stride)
-            consider(query, items[i], first + choices[i], square)
+        for i in range(group.count):
+            numbers[i] = first + i
+        try_group(&group, numbers, query, items, n_items, keys)
         first += group_size
 
 

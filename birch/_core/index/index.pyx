@@ -20,6 +20,7 @@ from birch._core.index.columns cimport release_columns, renew_columns, search_co
 from birch._core.index.exhaustive cimport try_every_target
 from birch._core.index.frame cimport FEWEST_PROJECTED, fit_frame, release_frame
 from birch._core.index.probe cimport probe_cells
+from birch._core.index.sifting cimport repays_sifting, sift_targets
 
 
 cdef enum:
@@ -234,6 +235,10 @@ cdef Status search_index(
     n_threads = available_threads(n_threads)
     if targets.are_bits:
         return search_bits(index, targets, query, n_threads, watch)
+    if query.listener == NULL and query.order == NULL and repays_sifting(
+        query.count, targets.count, targets.n_features
+    ):
+        return sift_targets(targets, query, n_threads, watch)
     index.debt += cycles_without(targets, query.count)
     if query.listener == NULL and (
         targets.count < fewest_indexed(targets.n_features)
