@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from helpers import blobs, centres, estimator, fingerprint, separated, tree_of
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.metrics import adjusted_rand_score
 from sklearn.model_selection import GridSearchCV
@@ -191,3 +192,12 @@ def test_verbose_shows_rows_and_their_rate(name, capsys):
     shown = capsys.readouterr().err
     assert "3.00k/3.00k" in shown
     assert "rows/s" in shown
+
+
+@pytest.mark.parametrize("model", [birch.BirchGaussianMixture(3), birch.BirchHDBSCAN()], ids=repr)
+def test_members_are_the_rows_of_each_label(model):
+    X, y = separated(900, 2, 3)
+    model = clone(model).fit(X)
+    X = np.vstack([X[y > 0], [[1e3, 1e3]]])
+    expected = [np.flatnonzero(model.predict(X) == cluster).tolist() for cluster in range(3)]
+    assert [indices.tolist() for indices in model.members(X)] == expected

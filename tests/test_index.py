@@ -85,4 +85,4 @@ def test_sifting_where_all_points_are_about_as_far(rng, spread, dtype):
 def test_a_failed_allocation_in_sifting_is_a_memory_error(rng):
     points, X = np.split(rng.normal(size=(3000, 2)), [300])
     outcomes = each_failure(lambda: PointIndex(points), lambda index: index.nearest(X, 2))
-    assert {has_raised for _, has_raised in outcomes} == {True, False}
+    assert {has_raised for _, has_raised in outcomes} == {True}

@@ -34,6 +34,8 @@ class Model(Protocol):
     @property
     def subclusters(self) -> ClusterFeatures: ...
     @property
+    def n_clusters(self) -> int: ...
+    @property
     def means(self) -> np.ndarray: ...
     @property
     def is_behind(self) -> bool:
@@ -172,10 +174,11 @@ def fresh_model(
 def checked_subclusters(features: ClusterFeatures) -> ClusterFeatures:
     if len(features) == 0:
         raise ValueError("There are no rows to cluster: none were given, or all weights are zero.")
-    looks_tiny = np.abs(features.means[0]).max() < _SMALLEST_SCALE
+    # The first feature mostly settles each question, which spares a small fit the passes.
+    looks_tiny = max(map(abs, features.means[0].tolist())) < _SMALLEST_SCALE
     if looks_tiny and 0 < np.abs(features.means).max() < _SMALLEST_SCALE:
         raise ValueError(f"All values are below {_SMALLEST_SCALE:g}, the limit. Scale them up.")
-    if features.weights.sum() < _SMALLEST_WEIGHT:
+    if features.weights[0] < _SMALLEST_WEIGHT and features.weights.sum() < _SMALLEST_WEIGHT:
         raise ValueError(f"The weights add up to under {_SMALLEST_WEIGHT:g}, the limit.")
     return features
 

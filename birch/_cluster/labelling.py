@@ -57,6 +57,18 @@ def distances_to(points: np.ndarray, rows: Rows) -> np.ndarray:
     return distances
 
 
+def members_by(labels: np.ndarray, n_clusters: int) -> list[np.ndarray]:
+    members = np.flatnonzero(labels >= 0)
+    labels = labels[members]
+    return cut_by_cluster(members[np.argsort(labels, kind="stable")], labels, n_clusters)
+
+
+def cut_by_cluster(indices: np.ndarray, labels: np.ndarray, n_clusters: int) -> list[np.ndarray]:
+    """Cut indices that are sorted by cluster into an array for each."""
+    ends = np.cumsum(np.bincount(labels, minlength=n_clusters)).tolist()
+    return [indices[start:stop] for start, stop in pairwise([0, *ends])]
+
+
 class CentreModel:
     """A row belongs to its nearest centre, or else to the cluster of its nearest subcluster.
 
@@ -203,20 +215,6 @@ class CentreModel:
             )[0]
         return found
 
-    def members(self, rows: Rows) -> list[np.ndarray]:
-        return self.members_by(self.predict(rows))
-
-    def members_by(self, labels: np.ndarray) -> list[np.ndarray]:
-        members = np.flatnonzero(labels >= 0)
-        return self._by_cluster(
-            members[np.argsort(labels[members], kind="stable")], labels[members]
-        )
-
-    def _by_cluster(self, indices: np.ndarray, labels: np.ndarray) -> list[np.ndarray]:
-        """Cut indices that are sorted by cluster into an array for each."""
-        ends = np.cumsum(np.bincount(labels, minlength=self.n_clusters)).tolist()
-        return [indices[start:stop] for start, stop in pairwise([0, *ends])]
-
     def _nearest_members(self, rows: Rows, n: int) -> tuple[np.ndarray, np.ndarray]:
         """Return up to n members of each cluster and their labels, by cluster and nearest first."""
         parts, n_held, n_kept = [], 0, 0
@@ -236,7 +234,7 @@ class CentreModel:
         return parts[0][:2]
 
     def nearest_members(self, rows: Rows, n: int) -> list[np.ndarray]:
-        return self._by_cluster(*self._nearest_members(rows, n))
+        return cut_by_cluster(*self._nearest_members(rows, n), self.n_clusters)
 
     def nearest_rows(
         self, clusters: np.ndarray, X: np.ndarray, n_threads: int

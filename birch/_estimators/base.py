@@ -19,6 +19,7 @@ from sklearn.utils.validation import check_is_fitted
 from birch import _checks
 from birch._cluster.centres import TreeCentres
 from birch._cluster.fit import Fit, Method, Model, fit_source, new_tree
+from birch._cluster.labelling import members_by
 from birch._cluster.numbering import numbered
 from birch._cluster.updates.steps import Anchoring, updated
 from birch._estimators.describing import describe_clusters
@@ -179,6 +180,10 @@ class TreeEstimator[M: Model](BaseEstimator):
         column of X. It is a frame of X's library, or else a dict of arrays.
         """
         return self._ask(describe_clusters, X, sample_weight)
+
+    def members(self, X: Any) -> list[np.ndarray]:
+        """Return, for each cluster, the indices of the rows of X that it gets, in their order."""
+        return self._ask(lambda model, rows: members_by(model.predict(rows), model.n_clusters), X)
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the cluster of each row."""

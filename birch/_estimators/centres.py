@@ -7,14 +7,14 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from birch._cluster.centres import Centres, TreeCentres
 from birch._cluster.labelling import CentreModel, distances_to
-from birch._estimators.members import MembersMixin
 from birch._estimators.partitions import PartitionEstimator
+from birch._estimators.representatives import RepresentativesMixin
 
 
 class CentreEstimator(
     ClassNamePrefixFeaturesOutMixin,
     TransformerMixin,
-    MembersMixin,
+    RepresentativesMixin,
     PartitionEstimator[Centres | TreeCentres],
 ):
     @property

@@ -7,14 +7,15 @@ import numpy as np
 from birch import _checks
 from birch._cluster.fingerprints.method import Similarity
 from birch._cluster.fingerprints.model import Fingerprints
+from birch._cluster.labelling import members_by
 from birch._estimators.describing import describe_fingerprints
-from birch._estimators.members import MembersMixin
 from birch._estimators.partitions import PartitionEstimator
+from birch._estimators.representatives import RepresentativesMixin
 from birch._input.columns import Columns
 from birch._summary.tree import CFTree
 
 
-class BirchTanimoto(MembersMixin, PartitionEstimator[Fingerprints]):
+class BirchTanimoto(RepresentativesMixin, PartitionEstimator[Fingerprints]):
     """BIRCH for binary rows, such as molecular fingerprints, under the Tanimoto similarity.
 
     A row goes to the cluster with the most similar centroid. It joins that if the cluster's mean
@@ -104,7 +105,7 @@ class BirchTanimoto(MembersMixin, PartitionEstimator[Fingerprints]):
 
     def members(self, X: Any = None) -> list[np.ndarray]:
         """Return the row indices of each cluster: by ``labels_``, or else by ``predict(X)``."""
-        return self._model().members_by(self.labels_) if X is None else super().members(X)
+        return members_by(self.labels_, self.n_clusters_) if X is None else super().members(X)
 
     def describe(self, X: Any, sample_weight: Any = None) -> Any:
         """Return ``size``, ``share`` and mean ``similarity`` to the centroid, by ``predict``."""

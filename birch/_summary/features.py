@@ -256,8 +256,8 @@ class ClusterFeatures(FeatureTable):
         labels = np.asarray(labels).astype(np.intp, order="C", casting="same_kind")
         if labels.shape != (len(self),):
             raise ValueError(f"Expected {len(self)} labels, not an array of shape {labels.shape}.")
-        kind, k = COVARIANCE_CODES[self.covariance], labels.max(initial=-1) + 1
-        return self._like(py_arrays.group_features(self._table, self._width, kind, labels, k))
+        kind = COVARIANCE_CODES[self.covariance]
+        return self._like(py_arrays.group_features(self._table, self._width, kind, labels))
 
     def _add_rows(
         self, X: np.ndarray, weights: np.ndarray | None, labels: np.ndarray, n_threads: int = 1

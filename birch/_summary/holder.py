@@ -174,5 +174,4 @@ class Holder:
         return self._handle.counters()["n_entries"] * self._plan["width"] <= _SMALL_TREE_VALUES
 
     def _leaf_sizes(self) -> np.ndarray:
-        counts = self._snapshot().node_counts()
-        return counts[counts[::-1].cumsum()[::-1] <= self._counters()["n_entries"]]
+        return self._snapshot().leaf_counts()

@@ -6,6 +6,7 @@ can make the core read or write out of bounds; the meaning of the values is the 
 
 import numpy as np
 
+from cpython.pyport cimport PY_SSIZE_T_MAX
 from cython.parallel cimport prange
 from libc.math cimport sqrt
 
@@ -80,8 +81,15 @@ cdef Points view_points(const double[:, :] table, Py_ssize_t least_width) except
     return Points(&table[0, 0], table.strides[0] // size, table.shape[0])
 
 
+cdef Py_ssize_t count_labels(const Py_ssize_t[::1] labels) noexcept:
+    cdef Py_ssize_t most = -1, i
+    for i in range(labels.shape[0]):
+        most = max(most, labels[i])
+    return min(most, PY_SSIZE_T_MAX - 1) + 1
+
+
 cdef int require_labels(const Py_ssize_t[::1] labels, Py_ssize_t count, Py_ssize_t k) except -1:
-    return require(len(labels) == count and (count == 0 or np.max(labels) < k))
+    return require(len(labels) == count and count_labels(labels) <= k)
 
 
 def find_bad_row(X, int n_threads):
@@ -218,11 +226,10 @@ def group_rows(
 
 
 def group_features(
-    const double[:, ::1] table, Py_ssize_t d, int covariance, const Py_ssize_t[::1] labels,
-    Py_ssize_t k,
+    const double[:, ::1] table, Py_ssize_t d, int covariance, const Py_ssize_t[::1] labels
 ):
     cdef Shape shape = shape_of(d, <Covariance>covariance)
-    cdef double[:, ::1] groups = np.zeros((k, shape.width))
-    require_labels(labels, len(table), k)
+    cdef double[:, ::1] groups = np.zeros((count_labels(labels), shape.width))
+    require(len(labels) == len(table))
     add_features_to_groups(&groups[0, 0], &shape, view_points(table, shape.width), &labels[0], 1)
     return groups.base

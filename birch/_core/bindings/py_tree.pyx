@@ -13,8 +13,8 @@ from birch._core.geometry.boundary cimport Entries, Entry, copy_entries
 from birch._core.index.targets cimport Query
 from birch._core.nodes.options cimport AUTO, DEFAULT_SUBCLUSTERS, MESSAGE_BYTES, Options
 from birch._core.nodes.pages cimport (
-    Page, PageId, Pages, copy_leaf_entries, entries_of, height_of, list_nodes, page_at,
-    restore_nodes, tag_at, total_weight,
+    NO_PAGE, Page, PageId, Pages, copy_leaf_entries, entries_of, first_leaf, height_of, list_nodes,
+    page_at, restore_nodes, tag_at, total_weight,
 )
 from birch._core.tree.drafts cimport release_draft
 from birch._core.tree.numbered cimport copy_by_number, search_by_number
@@ -303,6 +303,17 @@ cdef class TreeHandle:
         """Return how many entries each node has, in level order."""
         cdef const Pages* pages = &to_read(self, outliers).pages
         return np.array([page_at(pages, node).count for node in level_order(pages)], dtype=np.int32)
+
+    def leaf_counts(self):
+        """Return how many entries each leaf has, in leaf order."""
+        cdef const Pages* pages = &to_read(self, False).pages
+        cdef Py_ssize_t[::1] counts = np.empty(pages.n_pages, dtype=np.intp)
+        cdef Py_ssize_t n_leaves = 0
+        cdef PageId leaf = first_leaf(pages)
+        while leaf != NO_PAGE:
+            counts[n_leaves] = page_at(pages, leaf).count
+            leaf, n_leaves = page_at(pages, leaf).next, n_leaves + 1
+        return counts.base[:n_leaves]
 
     def node_entries(self):
         """Return the entries of all nodes, in level order."""

@@ -1,4 +1,4 @@
-"""The rows that belong to each cluster."""
+"""The rows that are typical of each cluster."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,12 +9,8 @@ from birch import _checks
 from birch._cluster.labelling import CentreModel
 
 
-class MembersMixin:
+class RepresentativesMixin:
     _ask: Callable[..., Any]
-
-    def members(self, X: Any) -> list[np.ndarray]:
-        """Return, for each cluster, the indices of the rows of X that it gets, in their order."""
-        return self._ask(CentreModel.members, X)
 
     def representatives(self, X: Any, n: int | None = None) -> np.ndarray | list[np.ndarray]:
         """Return, for each cluster, the indices of its members in X that are nearest its centre.
