@@ -11,8 +11,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import scipy.sparse
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
 
 import birch
+from birch._cluster.nearest import nearest, nearest_with_squares
 from birch._core.base.runtime import fail_allocation
 
 ROOT = Path(__file__).parents[1]
@@ -61,6 +64,14 @@ def texts(n, k, seed=0, length=16):
     starts = np.arange(n + 1, dtype="i") * length  # a repeated word is stored twice
     cells = np.ones(n * length), words.ravel().astype("i"), starts
     return scipy.sparse.csr_array(cells, (n, TEXT_WIDTH)), y
+
+
+def assert_true_nearest(X, centres):
+    squares = cdist(X.astype(np.float64), centres, "sqeuclidean")
+    labels, found = nearest_with_squares(X, centres, 0)
+    assert_allclose(squares[np.arange(len(X)), labels], squares.min(axis=1), rtol=1e-12)
+    assert_allclose(found, squares.min(axis=1), rtol=1e-12)
+    assert_array_equal(nearest(X, centres, 1), labels)
 
 
 def tree_of(X, sample_weight=None, **options):

@@ -2,22 +2,14 @@
 
 import numpy as np
 import pytest
-from helpers import blobs, fingerprint, tree_of
-from numpy.testing import assert_allclose, assert_array_equal
+from helpers import assert_true_nearest, blobs, fingerprint, tree_of
+from numpy.testing import assert_array_equal
 from scipy.spatial.distance import cdist
 
 from birch import Birch
-from birch._cluster.nearest import nearest, nearest_with_squares
+from birch._cluster.nearest import nearest
 
 BEYOND_FLOAT32 = 1e11  # rows with this offset cannot be coded
-
-
-def assert_true_nearest(X, centres):
-    squares = cdist(X.astype(np.float64), centres, "sqeuclidean")
-    labels, found = nearest_with_squares(X, centres, 0)
-    assert_allclose(squares[np.arange(len(X)), labels], squares.min(axis=1), rtol=1e-12)
-    assert_allclose(found, squares.min(axis=1), rtol=1e-12)
-    assert_array_equal(nearest(X, centres, 1), labels)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
